@@ -1,0 +1,101 @@
+"""What the planner and the services ask of a field."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# However many terms a float sum has, none of them passes through more roundings than this.
+ROUNDING_DEPTH = 600
+
+
+class Sums(ABC):
+    """Running weighted sums: a block of rows, all of one length, that start at zero."""
+
+    @abstractmethod
+    def add(
+        self, rows: Array, start: int, weights: Array, vectors: Array, *, finite: bool = False
+    ) -> None:
+        """Add `weights @ vectors` to the distinct, ascending `rows`, from element `start` on."""
+
+    @abstractmethod
+    def total(self) -> Array:
+        """Give up the sums, as a writable rows × length array of the payload's dtype."""
+
+
+class Field(ABC):
+    """The arithmetic of a job.
+
+    Weights are float64 or complex128 over the reals, and int64 everywhere else. Payloads have the
+    narrowest dtype that suits the field.
+    """
+
+    name: str
+    """The canonical name, from which `parse_field` makes the same field again."""
+
+    order: int | None
+    """How many elements the plan's coefficients are drawn from. None for the reals."""
+
+    @abstractmethod
+    def weights(self, values: object) -> Array:
+        """Check users' weights, of any shape. Raises InputError that names a bad value."""
+
+    @abstractmethod
+    def vector(self, output: object) -> Array:
+        """Check one subfunction's output, and give it as a native array of the same shape."""
+
+    def coefficients(self, weights: Array) -> Array:
+        """Turn checked weights into what plans are made of: residues, for the integers."""
+        return weights
+
+    def payload(self, vectors: Array) -> Array:
+        """Turn checked vectors into what is mixed: residues, for the integers."""
+        return vectors
+
+    def result(self, total: Array) -> Array:
+        """Turn a decoded payload into what the user gets: signed, for the integers."""
+        return total
+
+    @abstractmethod
+    def combine(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
+        """Mix k × n payloads by r × k coefficients into a new r × n array of the same dtype.
+
+        A zero weight takes nothing from its vector, not even a NaN. `finite` promises that there
+        is no NaN or infinity to keep out.
+        """
+
+    @abstractmethod
+    def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
+        """Start running sums of payloads of `dtype`, each of at most `terms` terms."""
+
+
+class ExactField(Field):
+    """A finite field, with the small-matrix algebra that planning needs, on int64 elements."""
+
+    order: int
+
+    @abstractmethod
+    def multiply(self, left: Array, right: Array) -> Array:
+        """The elementwise product, with broadcasting."""
+
+    @abstractmethod
+    def add(self, left: Array, right: Array) -> Array:
+        """The elementwise sum, with broadcasting."""
+
+    @abstractmethod
+    def subtract(self, left: Array, right: Array) -> Array:
+        """The elementwise difference, with broadcasting."""
+
+    @abstractmethod
+    def inverse(self, values: Array) -> Array:
+        """The elementwise inverse of non-zero elements."""
+
+    @abstractmethod
+    def row_reduce(self, tiles: Array) -> tuple[Array, Array]:
+        """Bring each of n × a × b tiles to reduced row echelon form.
+
+        Returns the reduced tiles, and n × a pivot columns: the first independent ones, then -1.
+        """
