@@ -1,0 +1,201 @@
+"""Weighted sums of floats, in double precision and within ROUNDING_DEPTH.
+
+A term is rounded within one product of at most _BLOCK vectors, then by at most _ADDITIONS
+additions. After those, what has gathered moves into a second array with no error at all.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from codedcast.fields.base import ROUNDING_DEPTH, Array, Sums
+
+# A complex product rounds twice for each vector.
+_BLOCK = 256
+_ADDITIONS = ROUNDING_DEPTH - 2 * _BLOCK - 8
+_PLAIN_TERMS = ROUNDING_DEPTH - _BLOCK - 8
+
+# Temporaries have about this many elements, so that they stay in the cache.
+_TILE = 1 << 15
+# Additions are counted for each stretch of a row, since vectors arrive in chunks.
+_STRETCH = 1 << 12
+
+
+def is_one_product(weights: Array, vectors: Array, finite: bool) -> bool:
+    """Whether a plain `weights @ vectors` is both right and the fastest way."""
+    if vectors.dtype.char not in "dD" or not 1 < weights.shape[1] <= _BLOCK:
+        return False
+    return _is_dense(weights, vectors, finite)
+
+
+def _is_dense(weights: Array, vectors: Array, finite: bool) -> bool:
+    rows, terms = weights.shape
+    used = np.count_nonzero(weights)
+    if used == weights.size:
+        return True
+    # BLAS is about 24 times as fast for each weight, and reading a vector costs it 8 weights.
+    if used <= rows or 24 * used < terms * (rows + 8):
+        return False
+    return finite or all(np.isfinite(vectors[tile]).all() for tile in _tiles(*vectors.shape))
+
+
+def _tiles(rows: int, length: int) -> Iterator[tuple[slice, slice]]:
+    width = max(1, min(length, _TILE))
+    height = _TILE // width
+    for left in range(0, length, width):
+        for top in range(0, rows, height):
+            yield slice(top, top + height), slice(left, left + width)
+
+
+def _index(ascending: Array) -> slice | Array:
+    """A slice where one will do, since it gives a view and not a copy."""
+    first, last = int(ascending[0]), int(ascending[-1])
+    return slice(first, last + 1) if last - first + 1 == len(ascending) else ascending
+
+
+def _add_rows(target: Array, rows: Array, addend: Array) -> None:
+    index = _index(rows)
+    if isinstance(index, slice):
+        view = target[index]
+        view += addend
+    elif target.shape[1] >= 1024:
+        for row, values in zip(rows.tolist(), addend, strict=True):
+            view = target[row]
+            view += values
+    else:
+        target[index] += addend
+
+
+class RealSums(Sums):
+    """Single-precision payloads need no second array: 2^29 roundings here equal one of theirs."""
+
+    def __init__(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> None:
+        self._dtype = dtype
+        self._recent = np.zeros((rows, length), np.promote_types(dtype, np.float64))
+        self._settled: Array | None = None
+        self._additions: Array | None = None
+        if terms > _PLAIN_TERMS and dtype == self._recent.dtype:
+            self._additions = np.zeros((rows, -(-length // _STRETCH)), np.uint8)
+
+    def add(
+        self, rows: Array, start: int, weights: Array, vectors: Array, *, finite: bool = False
+    ) -> None:
+        if not weights.size or not vectors.size:
+            return
+        rows = np.asarray(rows)
+        weights = weights.astype(np.promote_types(weights.dtype, np.float64), copy=False)
+        span = slice(start, start + vectors.shape[1])
+        with np.errstate(all="ignore"):
+            if weights.shape[1] > 1 and _is_dense(weights, vectors, finite):
+                for first in range(0, len(vectors), _BLOCK):
+                    block = slice(first, first + _BLOCK)
+                    self._add_product(rows, span, weights[:, block], vectors[block])
+            else:
+                self._add_sparse(rows, span, weights, vectors)
+
+    def total(self) -> Array:
+        sums, settled = self._recent, self._settled
+        del self._recent, self._settled
+        with np.errstate(all="ignore"):
+            if settled is not None:
+                sums += settled
+            return sums if sums.dtype == self._dtype else _narrowed(sums, self._dtype)
+
+    def _add_product(
+        self, rows: Array, span: slice, weights: Array, vectors: Array, chosen: Array | None = None
+    ) -> None:
+        """Add one product of at most _BLOCK vectors: the `chosen` ones, or all."""
+        target = self._recent[:, span]
+        copied = chosen is not None or vectors.dtype != target.dtype
+        width = max(512, _TILE // max(len(rows), weights.shape[1] if copied else 1))
+        height = 4 * _TILE // min(width, target.shape[1]) or 1
+        for left in range(0, target.shape[1], width):
+            columns = slice(left, left + width)
+            part = vectors[slice(None) if chosen is None else chosen, columns]
+            part = part.astype(target.dtype, copy=False)
+            for top in range(0, len(rows), height):
+                band = slice(top, top + height)
+                _add_rows(target[:, columns], rows[band], weights[band] @ part)
+        self._count_addition(rows, span)
+
+    def _add_sparse(self, rows: Array, span: slice, weights: Array, vectors: Array) -> None:
+        """Touch only the non-zero weights, by row or by layer, whichever takes fewer steps."""
+        row, column = np.divmod(np.flatnonzero(weights != 0), weights.shape[1])
+        values = weights[row, column]
+        if not len(row):
+            return
+        if (row[1:] != row[:-1]).all():
+            self._add_layer(rows[row], span, values, vectors, column)
+            return
+        counts = np.bincount(row)
+        firsts = np.cumsum(counts) - counts
+        if counts.max() < np.count_nonzero(counts) and vectors.shape[1] < 1024:
+            for layer in range(counts.max()):
+                terms = firsts[counts > layer] + layer
+                self._add_layer(rows[row[terms]], span, values[terms], vectors, column[terms])
+            return
+        for own, (begin, end) in enumerate(zip(firsts, firsts + counts, strict=True)):
+            for first in range(begin, end, _BLOCK):
+                block = slice(first, min(first + _BLOCK, end))
+                self._add_product(
+                    rows[own : own + 1], span, values[None, block], vectors, column[block]
+                )
+
+    def _add_layer(
+        self, rows: Array, span: slice, factors: Array, vectors: Array, chosen: Array
+    ) -> None:
+        """Add to each of the rows a multiple of one chosen vector."""
+        target = self._recent[:, span]
+        scaled = (factors != 1).any()
+        in_order = (chosen[1:] > chosen[:-1]).all()
+        for band, columns in _tiles(len(rows), target.shape[1]):
+            sources = chosen[band]
+            if len(vectors) == 1:
+                part = np.broadcast_to(vectors, (len(sources), vectors.shape[1]))[:, columns]
+            else:
+                part = vectors[
+                    _index(sources) if in_order or len(sources) == 1 else sources, columns
+                ]
+            _add_rows(
+                target[:, columns], rows[band], factors[band, None] * part if scaled else part
+            )
+        self._count_addition(rows, span)
+
+    def _count_addition(self, rows: Array, span: slice) -> None:
+        if self._additions is None:
+            return
+        first, end = span.start // _STRETCH, -(-span.stop // _STRETCH)
+        counts, index = self._additions[:, first:end], _index(rows)
+        counts[index] += 1
+        if counts[index].max() >= _ADDITIONS:
+            due = rows[counts[index].max(axis=1) >= _ADDITIONS]
+            counts[due] = 0
+            self._settle(due, slice(first * _STRETCH, end * _STRETCH))
+
+    def _settle(self, rows: Array, span: slice) -> None:
+        """Knuth's two-sum: the rounded sum is settled, and its exact error stays behind."""
+        if self._settled is None:
+            self._settled = np.zeros(self._recent.shape, self._recent.dtype)
+        settled = self._settled[:, span].view(np.float64)
+        recent = self._recent[:, span].view(np.float64)
+        for band, columns in _tiles(len(rows), recent.shape[1]):
+            tile = _index(rows[band]), columns
+            old, new = settled[tile], recent[tile]
+            rounded = old + new
+            share = rounded - old
+            error = (old - (rounded - share)) + (new - share)
+            error[~np.isfinite(error)] = 0
+            settled[tile], recent[tile] = rounded, error
+
+
+def _narrowed(sums: Array, dtype: np.dtype[Any]) -> Array:
+    """Round into the first half of the same memory, and give back the other half."""
+    shape, size = sums.shape, sums.size
+    wide = sums.reshape(-1)
+    narrow = wide.view(dtype)[:size]
+    for first in range(0, size, _TILE):
+        narrow[first : first + _TILE] = wide[first : first + _TILE]
+    del wide, narrow
+    sums.resize(-(-size // 2), refcheck=False)
+    return sums.view(dtype)[:size].reshape(shape)
