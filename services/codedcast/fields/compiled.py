@@ -7,9 +7,11 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.fields.finite import FiniteField
+from codedcast.fields.names import COMPILED_POLYNOMIALS
 
 if TYPE_CHECKING:
     from codedcast.fields.kernels.algebra import Algebra
+    from codedcast.fields.kernels.mixing import Mixer
 
 PRIME_LIMIT = 2**62
 
@@ -18,12 +20,7 @@ class CompiledField(FiniteField):
     def accumulate(
         self, sums: Array, rows: Array, start: int, weights: Array, vectors: Array, fresh: bool
     ) -> None:
-        span = slice(start, start + vectors.shape[1])
-        if fresh:
-            sums[rows, span] = 0
-        for row, column in zip(*np.nonzero(weights), strict=True):
-            term = self.multiply(weights[row, column], vectors[column])
-            sums[rows[row], span] = self.add(sums[rows[row], span], term)
+        self._mixer.accumulate(sums, rows, start, weights, vectors, fresh)
 
     def multiply(self, left: Array, right: Array) -> Array:
         left, right = np.broadcast_arrays(_int64(left), _int64(right))
@@ -56,6 +53,14 @@ class CompiledField(FiniteField):
         from codedcast.fields.kernels.algebra import Algebra
 
         return Algebra(self.order, self.polynomial)
+
+    @cached_property
+    def _mixer(self) -> "Mixer":
+        from codedcast.fields.kernels.mixing import Mixer
+
+        # GF(2) lies within GF(2^8), whose kernels are faster than those for primes.
+        polynomial = COMPILED_POLYNOMIALS[256] if self.order == 2 else self.polynomial
+        return Mixer(self.order, polynomial, self.dtype)
 
 
 def _int64(values: Array) -> Array:
