@@ -1,0 +1,68 @@
+"""Open users' paths, and turn the many ways in which that fails into one kind of error."""
+
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from codedcast.errors import InputError
+from codedcast.fields.base import Array
+
+# What NumPy's, SciPy's and the standard library's readers raise for a damaged file.
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    OverflowError,
+    MemoryError,
+    RecursionError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def as_path(source: str | os.PathLike[str]) -> Path:
+    """The path that a user means, with ~ for the home folder."""
+    if not os.fspath(source):
+        raise InputError("the path is empty")
+    return Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~name)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong inside as an InputError that names the path."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path}: this is not UTF-8 text; save it as UTF-8 ('CSV UTF-8' in Excel)"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path}: this is not a valid {path.suffix} file: {error}") from None
+
+
+def map_array(path: Path) -> Array:
+    """A read-only view of a .npy file. Nothing is unpickled, and a cut-off file is an error."""
+    return np.asarray(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call]
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays of a .npz file by name, in their stored order. Nothing is unpickled."""
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            name = entry.filename.removesuffix(".npy")
+            if name in arrays:
+                raise InputError(f"the name {name!r} is repeated")
+            with archive.open(entry) as file:
+                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+    return arrays

@@ -1,0 +1,82 @@
+"""Write output files so that each appears whole or not at all."""
+
+import errno
+import os
+import secrets
+import stat
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from codedcast.errors import InputError
+from codedcast.inputs.reading import as_path
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `atomic_write` could not write, and leave nothing behind."""
+    with _draft(path):
+        pass
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` once the block ends without an error."""
+    with _draft(path) as (draft, target):
+        with draft.open("wb") as file:
+            yield file
+        with draft.open("rb+") as written:  # opened anew, since some writers close their file
+            os.fsync(written.fileno())
+        draft.replace(target)
+        with suppress(OSError):  # not every system can sync a folder
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) -> None:
+    """Write a .npz at exactly `path`, with one array for each user, keyed by `str(name)`."""
+    arrays = {str(name): np.asarray(value) for name, value in results.items()}
+    if len(arrays) < len(results):
+        raise InputError("two users' names are the same as text, so their results can't be saved")
+    for name, array in arrays.items():
+        if "\0" in name or array.dtype.hasobject:
+            raise InputError(f"a .npz can't hold the name or the result of the user {name!r}")
+    # np.savez takes names as keywords, which clash with its own, and changes the extension.
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            # np.load looks for the exact entry first, so "a" stored as "a.npy" would be found
+            # in place of a user called "a.npy". An entry needs no extension to be read.
+            bare = f"{name}.npy" in arrays and not name.endswith(".npy")
+            with archive.open(name if bare else f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+@contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
+    """A new empty file beside the target, and the target. The draft never outlives the block."""
+    try:
+        target = Path(os.path.realpath(as_path(path)))  # write through a link, as open() does
+        if target.is_dir() or os.fspath(path).endswith(os.sep):
+            raise OSError(errno.EISDIR, "it is a folder; give a file's name")
+        if not target.parent.is_dir():
+            raise OSError(errno.ENOENT, f"there is no folder {target.parent}")
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise OSError(errno.EACCES, "it is read-only, or not a regular file")
+        draft = target.with_name(f".codedcast-{secrets.token_hex(8)}.part")
+        draft.touch(exist_ok=False)
+        try:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno is None:  # a caller's own error, such as a timeout
+            raise
+        raise InputError(f"can't write {path}: {error.strerror}") from None
