@@ -39,6 +39,14 @@ class Field(ABC):
     order: int | None
     """How many elements the plan's coefficients are drawn from. None for the reals."""
 
+    def __repr__(self) -> str:
+        return f"<field {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from codedcast.fields.parsing import parse_field
+
+        return parse_field, (self.name,)
+
     @abstractmethod
     def weights(self, values: object) -> Array:
         """Check users' weights, of any shape. Raises InputError that names a bad value."""
@@ -99,3 +107,11 @@ class ExactField(Field):
 
         Returns the reduced tiles, and n × a pivot columns: the first independent ones, then -1.
         """
+
+
+def misfit(weights: Array, vectors: Array, sums: Array, start: int) -> ValueError:
+    """The error for a call of `Sums.add` that reaches outside the sums or the field."""
+    return ValueError(
+        f"weights of shape {weights.shape} must be field elements that take vectors of shape "
+        f"{vectors.shape} into rows of sums of shape {sums.shape}, from element {start}"
+    )

@@ -37,19 +37,20 @@ def numeric_array(values: Any, role: str, field: str) -> Array:
     return _converted(values, role)
 
 
-def _check_galois_field(values: object, role: str, field: str) -> None:
-    own = galois_name(type(values))
+def _check_galois_field(values: Any, role: str, field: str) -> None:
+    own = galois_name(values.__class__)
     if own != field:
         raise InputError(f"{role} is a galois array over {own}, but the job's field is {field}")
 
 
 def _from_sequence(values: list[Any] | tuple[Any, ...], role: str, field: str) -> Array:
-    array = _converted(values, role)
     kinds = set(map(type, values))
     if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         _check_nested(values, role, field)
+    array = _converted(values, role)
     # NumPy rounds large integers that share a list with floats, or with the other sign.
-    if kinds != {float} and array.dtype.kind in "fc" and (np.abs(array) >= EXACT_IN_FLOAT).any():
+    may_be_rounded = kinds != {float} and array.dtype.char in "dD"
+    if may_be_rounded and (np.abs(array.real) >= EXACT_IN_FLOAT).any():
         exact = np.array(values, dtype=object)
         if any(isinstance(item, numbers.Integral) for item in exact.flat):
             return exact
@@ -68,7 +69,7 @@ def _check_nested(values: list[Any] | tuple[Any, ...], role: str, field: str) ->
 def _converted(values: object, role: str) -> Array:
     try:
         array = np.asarray(values)
-    except (ValueError, TypeError, np.ma.MaskError) as error:
+    except ValueError as error:
         raise InputError(f"{role} must be a rectangular array, not ragged: {error}") from error
     if array.dtype.kind == "O":
         for item in array.flat:

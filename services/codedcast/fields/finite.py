@@ -23,7 +23,7 @@ class FiniteField(ExactField):
     def accumulate(
         self, sums: Array, rows: Array, start: int, weights: Array, vectors: Array, fresh: bool
     ) -> None:
-        """Add `weights @ vectors` to `rows` of `sums` from `start` on, or replace them if `fresh`."""
+        """Add `weights @ vectors` to `rows` of `sums` from `start` on; overwrite if `fresh`."""
 
     def weights(self, values: object) -> Array:
         return self._elements(values, WEIGHT).astype(np.int64, copy=False)

@@ -78,7 +78,7 @@ def _parse_name(spec: str) -> Field:
     polynomial = int(match[4], 0) if match[4] else default_polynomial(prime, degree)
     if polynomial is None:
         raise InputError(f"field {shown} has no default polynomial; give a galois field class")
-    if match[4] and not (order <= polynomial < 2 * order and _is_irreducible(polynomial, prime)):
+    if match[4] and not _defines_field(polynomial, prime, degree):
         raise InputError(f"field {shown} needs a monic irreducible polynomial of degree {degree}")
     return _finite_field(prime, degree, polynomial)
 
@@ -109,14 +109,16 @@ def _is_prime(number: int) -> bool:
     )
 
 
-def _is_irreducible(polynomial: int, prime: int) -> bool:
-    degree = polynomial.bit_length() - 1
+def _defines_field(polynomial: int, prime: int, degree: int) -> bool:
+    if polynomial // prime**degree != 1:
+        return False
     if prime == 2 and 2**degree in COMPILED_POLYNOMIALS:
         divisors = range(2, 2 << degree // 2)
         return all(_binary_remainder(polynomial, divisor) for divisor in divisors)
     import galois
 
-    return bool(galois.Poly.Int(polynomial, field=galois.GF(prime)).is_irreducible())
+    coefficients = [polynomial // prime**power % prime for power in range(degree, -1, -1)]
+    return bool(galois.Poly(coefficients, field=galois.GF(prime)).is_irreducible())
 
 
 def _binary_remainder(dividend: int, divisor: int) -> int:

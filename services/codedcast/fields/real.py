@@ -7,7 +7,7 @@ import numpy as np
 
 from codedcast.fields.base import Array, Field, Sums
 from codedcast.fields.checks import EXACT_IN_FLOAT, OUTPUT, WEIGHT, numeric_array, refuse
-from codedcast.fields.real_sums import RealSums, is_one_product
+from codedcast.fields.real_sums import RealSums, mix
 
 _PAYLOAD_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "complex64", "complex128")))
 
@@ -29,14 +29,7 @@ class RealField(Field):
         return self._floats(output, OUTPUT)
 
     def combine(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
-        if is_one_product(weights, vectors, finite):
-            with np.errstate(all="ignore"):
-                product: Array = weights @ vectors
-            return product
-        rows, terms = weights.shape
-        sums = self.sums(rows, vectors.shape[1], vectors.dtype, terms)
-        sums.add(np.arange(rows), 0, weights, vectors, finite=finite)
-        return sums.total()
+        return mix(weights, vectors, finite)
 
     def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
         return RealSums(rows, length, np.dtype(dtype), terms)

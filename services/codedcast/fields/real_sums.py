@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import ROUNDING_DEPTH, Array, Sums
+from codedcast.fields.base import ROUNDING_DEPTH, Array, Sums, misfit
 
 # A complex product rounds twice for each vector.
 _BLOCK = 256
@@ -22,11 +22,44 @@ _TILE = 1 << 15
 _STRETCH = 1 << 12
 
 
-def is_one_product(weights: Array, vectors: Array, finite: bool) -> bool:
-    """Whether a plain `weights @ vectors` is both right and the fastest way."""
-    if vectors.dtype.char not in "dD" or not 1 < weights.shape[1] <= _BLOCK:
-        return False
-    return _is_dense(weights, vectors, finite)
+def mix(weights: Array, vectors: Array, finite: bool) -> Array:
+    """`weights @ vectors` as a new array. One dense product needs no running sums."""
+    (rows, terms), length = weights.shape, vectors.shape[1]
+    if not (weights.size and terms <= _BLOCK and _is_dense(weights, vectors, finite)):
+        sums = RealSums(rows, length, vectors.dtype, terms)
+        sums.add(np.arange(rows), 0, weights, vectors, finite=finite)
+        return sums.total()
+    double = np.promote_types(vectors.dtype, np.float64)
+    with np.errstate(all="ignore"):
+        if vectors.dtype == double:
+            return _product(weights, vectors)
+        mixed = np.empty((rows, length), vectors.dtype)
+        for band, columns, product in _products(weights, vectors, double):
+            mixed[band, columns] = product
+    return mixed
+
+
+def _product(weights: Array, vectors: Array) -> Array:
+    product: Array = weights * vectors if len(vectors) == 1 else weights @ vectors
+    return product
+
+
+def _products(
+    weights: Array, vectors: Array, double: np.dtype[Any], chosen: Array | None = None
+) -> Iterator[tuple[slice, slice, Array]]:
+    """Give `weights @ vectors[chosen]` in double precision, a tile at a time."""
+    (rows, terms), length = weights.shape, vectors.shape[1]
+    copied = chosen is not None or vectors.dtype != double
+    # BLAS wants many rows at once, but a lone vector is better taken in long runs.
+    width = _TILE if terms == 1 else max(512, _TILE // max(rows, terms if copied else 1))
+    height = max(1, _TILE // min(width, length or 1))
+    for left in range(0, length, width):
+        columns = slice(left, left + width)
+        part = vectors[slice(None) if chosen is None else chosen, columns]
+        part = part.astype(double, copy=False)
+        for top in range(0, rows, height):
+            band = slice(top, top + height)
+            yield band, columns, _product(weights[band], part)
 
 
 def _is_dense(weights: Array, vectors: Array, finite: bool) -> bool:
@@ -84,10 +117,18 @@ class RealSums(Sums):
         if not weights.size or not vectors.size:
             return
         rows = np.asarray(rows)
+        if weights.shape != (len(rows), len(vectors)) or not (
+            0 <= start <= self._recent.shape[1] - vectors.shape[1]
+            and 0 <= rows[0] <= rows[-1] < len(self._recent)
+        ):
+            raise misfit(weights, vectors, self._recent, start)
         weights = weights.astype(np.promote_types(weights.dtype, np.float64), copy=False)
         span = slice(start, start + vectors.shape[1])
         with np.errstate(all="ignore"):
-            if weights.shape[1] > 1 and _is_dense(weights, vectors, finite):
+            if weights.size == 1 and weights.item() == 1:
+                _add_rows(self._recent[:, span], rows, vectors)
+                self._count_addition(rows, span)
+            elif _is_dense(weights, vectors, finite):
                 for first in range(0, len(vectors), _BLOCK):
                     block = slice(first, first + _BLOCK)
                     self._add_product(rows, span, weights[:, block], vectors[block])
@@ -107,16 +148,8 @@ class RealSums(Sums):
     ) -> None:
         """Add one product of at most _BLOCK vectors: the `chosen` ones, or all."""
         target = self._recent[:, span]
-        copied = chosen is not None or vectors.dtype != target.dtype
-        width = max(512, _TILE // max(len(rows), weights.shape[1] if copied else 1))
-        height = 4 * _TILE // min(width, target.shape[1]) or 1
-        for left in range(0, target.shape[1], width):
-            columns = slice(left, left + width)
-            part = vectors[slice(None) if chosen is None else chosen, columns]
-            part = part.astype(target.dtype, copy=False)
-            for top in range(0, len(rows), height):
-                band = slice(top, top + height)
-                _add_rows(target[:, columns], rows[band], weights[band] @ part)
+        for band, columns, product in _products(weights, vectors, target.dtype, chosen):
+            _add_rows(target[:, columns], rows[band], product)
         self._count_addition(rows, span)
 
     def _add_sparse(self, rows: Array, span: slice, weights: Array, vectors: Array) -> None:
@@ -151,12 +184,7 @@ class RealSums(Sums):
         in_order = (chosen[1:] > chosen[:-1]).all()
         for band, columns in _tiles(len(rows), target.shape[1]):
             sources = chosen[band]
-            if len(vectors) == 1:
-                part = np.broadcast_to(vectors, (len(sources), vectors.shape[1]))[:, columns]
-            else:
-                part = vectors[
-                    _index(sources) if in_order or len(sources) == 1 else sources, columns
-                ]
+            part = vectors[_index(sources) if in_order or len(sources) == 1 else sources, columns]
             _add_rows(
                 target[:, columns], rows[band], factors[band, None] * part if scaled else part
             )
@@ -195,7 +223,7 @@ def _narrowed(sums: Array, dtype: np.dtype[Any]) -> Array:
     wide = sums.reshape(-1)
     narrow = wide.view(dtype)[:size]
     for first in range(0, size, _TILE):
-        narrow[first : first + _TILE] = wide[first : first + _TILE]
+        narrow[first : first + _TILE] = wide[first : first + _TILE].astype(dtype)
     del wide, narrow
     sums.resize(-(-size // 2), refcheck=False)
     return sums.view(dtype)[:size].reshape(shape)

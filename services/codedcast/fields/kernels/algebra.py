@@ -117,30 +117,38 @@ def _invert_all(values: Array, order: int, logs: Array, powers: Array) -> None:
 
 def _row_reduce(tiles: Array, pivots: Array, order: int, logs: Array, powers: Array) -> None:
     count, height, width = tiles.shape
+    # A tile is held by columns, so that the inner loops have one length and vectorise well.
+    columns = np.empty((width, height), np.int64)
+    factors = np.empty(height, np.int64)
     for t in range(count):
+        for j in range(width):
+            for i in range(height):
+                columns[j, i] = tiles[t, i, j]
         rank = 0
-        for column in range(width):
+        for pivot in range(width):
             found = rank
-            while found < height and tiles[t, found, column] == 0:
+            while found < height and columns[pivot, found] == 0:
                 found += 1
             if found == height:
                 continue
-            scale = _inverse(tiles[t, found, column], order, logs, powers)
-            for j in range(column, width):
-                leading = _product(scale, tiles[t, found, j], order, logs, powers)
-                tiles[t, found, j] = tiles[t, rank, j]
-                tiles[t, rank, j] = leading
-            for row in range(height):
-                factor = tiles[t, row, column]
-                if row == rank or factor == 0:
-                    continue
+            scale = _inverse(columns[pivot, found], order, logs, powers)
+            for i in range(height):
+                factors[i] = columns[pivot, i]
+            factors[found] = factors[rank]
+            for j in range(pivot, width):
+                leading = _product(scale, columns[j, found], order, logs, powers)
+                columns[j, found] = columns[j, rank]
                 if len(logs):
-                    for j in range(column, width):
-                        tiles[t, row, j] ^= powers[logs[factor] + logs[tiles[t, rank, j]]]
-                    continue
-                high = shifted(factor, order)
-                for j in range(column, width):
-                    rest = tiles[t, row, j] - _prime_product(factor, high, tiles[t, rank, j], order)
-                    tiles[t, row, j] = rest + ((rest >> 63) & order)
-            pivots[t, rank] = column
+                    for i in range(height):
+                        columns[j, i] ^= powers[logs[leading] + logs[factors[i]]]
+                elif leading:
+                    high = shifted(leading, order)
+                    for i in range(height):
+                        rest = columns[j, i] - _prime_product(leading, high, factors[i], order)
+                        columns[j, i] = rest + ((rest >> 63) & order)
+                columns[j, rank] = leading
+            pivots[t, rank] = pivot
             rank += 1
+        for i in range(height):
+            for j in range(width):
+                tiles[t, i, j] = columns[j, i]

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 
@@ -15,20 +15,15 @@ _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent
 
 def inline(function: Kernel) -> Kernel:
     """Make a function that only kernels call."""
-    compiled: Kernel = numba.njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True)(
-        function
-    )
-    return compiled
+    return numba.njit(error_model="numpy", forceinline=True)(function)
 
 
 def kernel(function: Kernel, signature: Any, variant: str = "") -> Kernel:
     """Compile now, or load from the disk cache."""
     # The name gives each variant its own cache files, so processes can fill them at the same time.
     function.__qualname__ = f"{function.__name__}_{variant}_{_SOURCES:08x}"
-    options = {"nogil": True, "error_model": "numpy"}
-    compiled: Kernel
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
-        compiled = numba.njit(signature, cache=True, **options)(function)
+        return cast(Kernel, numba.njit(signature, cache=True, **options)(function))
     except (RuntimeError, OSError):  # There is nowhere to write the cache.
-        compiled = numba.njit(signature, **options)(function)
-    return compiled
+        return cast(Kernel, numba.njit(signature, **options)(function))

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from codedcast.fields.base import Array
+from codedcast.fields.base import Array, misfit
 from codedcast.fields.kernels.algebra import binary_product, shifted
 from codedcast.fields.kernels.jit import Kernel, inline, kernel
 from codedcast.fields.kernels.strips import STRIPS, Operands
@@ -59,10 +59,7 @@ class Mixer:
             vectors = np.ascontiguousarray(vectors, self._dtype)
         rows, weights = np.asarray(rows, np.int64), np.asarray(weights, np.int64)
         if not self._mix(sums, rows, start, weights, vectors, fresh, *self._field):
-            raise ValueError(
-                f"weights of shape {weights.shape} must be field elements that take vectors of "
-                f"shape {vectors.shape} into sums of shape {sums.shape}, from element {start}"
-            )
+            raise misfit(weights, vectors, sums, start)
 
 
 def _byte_table(polynomial: int) -> Array:
@@ -85,18 +82,18 @@ def _typed_strip(context: Any, method: Any, width: Any, itemsize: Any, operands:
     return types.void(method, width, itemsize, operands), generate
 
 
-_mix_strip = intrinsic(prefer_literal=True)(_typed_strip)
+_mix_strip: Kernel = intrinsic(prefer_literal=True)(_typed_strip)
 
 
 def _typed_copy(context: Any, target: Any, source: Any, size: Any) -> Any:
     def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> None:
         to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
-        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
+        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)  # type: ignore[no-untyped-call]
 
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-_copy_bytes = intrinsic(_typed_copy)
+_copy_bytes: Kernel = intrinsic(_typed_copy)
 
 
 @cache

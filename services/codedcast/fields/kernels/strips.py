@@ -16,7 +16,7 @@ I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 class Operands(NamedTuple):
-    """All are int64. Each term is a vector's index, its weight, and weight · 2^32 modulo a prime."""
+    """All are int64. A term is a vector's index, its weight, and weight · 2^32 modulo a prime."""
 
     target: Value
     source: Value
@@ -74,8 +74,11 @@ class Strip(ABC):
         offsets = range(0, self.size, self.lanes * self.itemsize)
         return [self.load(address, offset, self.stored) for offset in offsets]
 
+    def variable(self, initial: Value) -> Value:
+        return cgutils.alloca_once_value(self.builder, initial)  # type: ignore[no-untyped-call]
+
     def zeros(self, kind: ir.Type) -> list[Value]:
-        return [cgutils.alloca_once_value(self.builder, kind(None)) for _ in range(self.registers)]
+        return [self.variable(kind(None)) for _ in range(self.registers)]
 
     def repeat(self, vector: Value, lanes: int) -> Value:
         order = ir.VectorType(I32, lanes)([lane % vector.type.count for lane in range(lanes)])
@@ -91,7 +94,7 @@ class Strip(ABC):
 
     def instruction(self, name: str, *arguments: Value) -> Value:
         kind = ir.FunctionType(self.stored, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.x86.{name}")
+        function = self.builder.module.declare_intrinsic(f"llvm.x86.{name}", fnty=kind)
         return self.builder.call(function, arguments)
 
 
@@ -103,7 +106,7 @@ class Horner(Strip):
     def mixed(self, before: Sequence[Value]) -> list[Value]:
         b, top = self.builder, 8 * self.itemsize - 1
         polynomial = self.splat(b.trunc(self.given.modulus, self.stored.element))
-        used = cgutils.alloca_once_value(b, I64(0))
+        used = self.variable(I64(0))
         with self.each_term() as (_, weight, _):
             b.store(b.or_(b.load(used), weight), used)
         bits = b.sub(I64(64), b.ctlz(b.load(used), cgutils.false_bit))

@@ -1,0 +1,163 @@
+"""Mix 8 vectors into 8, beside BLAS, galois, ISA-L and FLINT: `python -m benchmarks.kernels`.
+
+Each peer gets one thread and its inputs already in its own form, and its result is checked against
+ours. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import ctypes
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any, NamedTuple
+
+# OpenBLAS reads these as it loads, and they would hold it to an older processor's kernels.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import flint
+import numba
+import numpy as np
+from codedcast.fields import Array, Field, galois_class, parse_field
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
+
+VECTORS = 8
+
+
+class Peer(NamedTuple):
+    """What is timed, and how to read its result afterwards."""
+
+    run: Callable[[], Any]
+    read: Callable[[Any], Array] = np.asarray
+
+
+def blas(field: Field, weights: Array, vectors: Array) -> Peer:
+    own = weights.astype(vectors.dtype)
+    return Peer(lambda: own @ vectors)
+
+
+def blas_in_double(field: Field, weights: Array, vectors: Array) -> Peer:
+    """As accurate as we are on single-precision vectors."""
+    return Peer(lambda: (weights @ vectors.astype(weights.dtype)).astype(vectors.dtype))
+
+
+def galois_product(field: Field, weights: Array, vectors: Array) -> Peer:
+    kind = galois_class(field)
+    left, right = kind(weights.astype(vectors.dtype)), kind(vectors)
+    return Peer(lambda: left @ right)
+
+
+def isal(field: Field, weights: Array, vectors: Array) -> Peer:
+    """The build that pyeclib ships, which has GFNI, called with no copies and a reused output."""
+    path = next(file for file in metadata.files("pyeclib") or () if "libisal" in file.name)
+    library = ctypes.CDLL(str(path.locate()))
+    tables = ctypes.create_string_buffer(32 * weights.size)
+    library.ec_init_tables(VECTORS, VECTORS, weights.astype(np.uint8).tobytes(), tables)
+    mixed = np.empty_like(vectors)
+    sources, targets = (
+        (ctypes.c_void_p * VECTORS)(*(row.ctypes.data for row in rows)) for rows in (vectors, mixed)
+    )
+
+    def run() -> Array:
+        library.ec_encode_data(vectors.shape[1], VECTORS, VECTORS, tables, sources, targets)
+        return mixed
+
+    return Peer(run)
+
+
+def flint_product(field: Field, weights: Array, vectors: Array) -> Peer:
+    assert field.order is not None
+    left, right = (flint.nmod_mat(part.tolist(), field.order) for part in (weights, vectors))
+    return Peer(
+        lambda: left * right,
+        lambda product: np.fromiter(map(int, product.entries()), np.int64).reshape(vectors.shape),
+    )
+
+
+class Case(NamedTuple):
+    field: str
+    dtype: str
+    peer_name: str
+    peer: Callable[[Field, Array, Array], Peer]
+    target: float | None
+
+
+CASES = [
+    Case("real", "float64", "BLAS", blas, 0.9),
+    Case("real", "complex128", "BLAS", blas, 0.9),
+    Case("real", "float32", "BLAS in double", blas_in_double, 0.9),
+    Case("real", "float32", "BLAS in single (less accurate)", blas, None),
+    Case("GF(2^8)", "uint8", "galois", galois_product, 50),
+    Case("GF(2^8)", "uint8", "ISA-L", isal, 0.5),
+    Case("GF(2^16)", "uint16", "galois", galois_product, 20),
+    Case("GF(11)", "uint8", "FLINT", flint_product, 4),
+    Case("GF(65521)", "uint16", "FLINT", flint_product, 4),
+    Case("GF(65537)", "uint32", "FLINT", flint_product, 4),
+    Case("GF(2^31-1)", "uint32", "FLINT", flint_product, 4),
+    Case("GF(4294967291)", "uint32", "FLINT", flint_product, 4),
+    Case("GF(2^61-1)", "int64", "FLINT", flint_product, 2),
+]
+
+
+def draw(field: Field, dtype: np.dtype[Any], length: int) -> tuple[Array, Array]:
+    random, shape = np.random.default_rng(0), (VECTORS, VECTORS + length)
+    values: Array
+    if field.order is not None:
+        values = random.integers(0, field.order, shape)
+    elif dtype.kind == "c":
+        values = random.normal(size=shape) + 1j * random.normal(size=shape)
+    else:
+        values = random.normal(size=shape)
+    return values[:, :VECTORS].copy(), values[:, VECTORS:].astype(dtype)
+
+
+def median_seconds(runs: list[Callable[[], Any]], rounds: int) -> list[float]:
+    """The runs take turns, so that a busy moment slows all of them."""
+    samples: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds):
+        for run, own in zip(runs, samples, strict=True):
+            turn_ends = time.perf_counter() + 0.02
+            while (began := time.perf_counter()) < turn_ends:
+                run()
+                own.append(time.perf_counter() - began)
+    return [statistics.median(own) for own in samples]
+
+
+def measure(case: Case, size: int, rounds: int) -> list[float]:
+    """Millions of input elements a second: ours, then the peer's."""
+    field, dtype = parse_field(case.field), np.dtype(case.dtype)
+    weights, vectors = draw(field, dtype, size // dtype.itemsize)
+    peer = case.peer(field, weights, vectors)
+    ours, theirs = field.combine(weights, vectors), peer.read(peer.run())
+    if field.order is None:
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=200 * np.finfo(dtype).eps)
+    else:
+        np.testing.assert_array_equal(ours, theirs)
+    seconds = median_seconds([lambda: field.combine(weights, vectors), peer.run], rounds)
+    return [vectors.size / each / 1e6 for each in seconds]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bytes", type=int, default=2**20, help="the size of one vector")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    numba.set_num_threads(1)
+    table = []
+    with threadpool_limits(1):
+        for case in CASES:
+            ours, theirs = measure(case, options.bytes, options.rounds)
+            ratio = ours / theirs
+            verdict = case.target and ("met" if ratio >= case.target else "MISSED")
+            table.append([*case[:3], ours, theirs, ratio, case.target, verdict])
+    headers = ["field", "dtype", "peer", "ours (M/s)", "peer (M/s)", "ratio", "target", ""]
+    print(tabulate(table, headers, floatfmt=["", "", "", ".0f", ".0f", ".2f", "g"]))
+    return any(row[-1] == "MISSED" for row in table)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
