@@ -1,0 +1,36 @@
+"""What a caller may ask of the planner."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from codedcast.errors import InputError
+
+SCHEMES = ("auto", "nullspace", "tessellated", "unicast", "broadcast")
+
+
+def check_scheme(name: str) -> None:
+    if name not in SCHEMES:
+        raise InputError(f"scheme must be one of {', '.join(SCHEMES)}, not {name!r}")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a plan may use. None is no limit."""
+
+    capacity: int | None = None
+    """M: the most subfunctions that one server computes."""
+
+    fanout: int | None = None
+    """Δ: the most users that one server reaches."""
+
+    servers: int | None = None
+    """N: the most servers."""
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if value is None:
+                continue
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+                raise InputError(f"{limit.name} must be a whole number from 1 up, not {value!r}")
+            object.__setattr__(self, limit.name, int(value))

@@ -1,0 +1,120 @@
+"""Share servers between transmissions, so that fewer subfunctions are evaluated twice."""
+
+from collections.abc import Iterable
+from itertools import islice, pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields.base import Array
+from codedcast.planning.factors import offsets, places
+
+# Up to this many servers, every one is tried for each newcomer. Beyond, only likely ones are.
+_EXHAUSTIVE = 200
+_RECENT = 4
+
+
+def union(lines: csr_array, group: Array) -> csr_array:
+    """For each group of rows, the columns that any of them touches, in no order."""
+    sizes = np.bincount(group)
+    members = (np.ones(len(group), bool), np.argsort(group, kind="stable"), offsets(sizes))
+    pattern = csr_array((np.ones(lines.nnz, bool), lines.indices, lines.indptr), lines.shape)
+    return csr_array(members, (len(sizes), len(group))) @ pattern
+
+
+def pack(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> Array:
+    """A server for each transmission, given Cᵀ and A with sorted indices."""
+    count = mixed.shape[0]
+    server = np.arange(count)
+    if not count:
+        return server
+    files, users = mixed, heard
+    if count > _EXHAUSTIVE:
+        server = _merge_equal(heard, mixed, capacity, fanout)
+        if server.max() + 1 < count:
+            files, users = union(mixed, server), union(heard, server)
+            files.sort_indices()
+    # In order of their middle subfunction, neighbours have the most in common.
+    middle = files.indices[(files.indptr[:-1] + files.indptr[1:] - 1) // 2]
+    host = _first_fit(users, files, middle, capacity, fanout)
+    hosts = np.flatnonzero(host == np.arange(len(host)))
+    number = np.empty(len(host), np.int64)
+    number[hosts[np.argsort(middle[hosts], kind="stable")]] = np.arange(len(hosts))
+    return np.asarray(number[host[server]])
+
+
+def _merge_equal(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> Array:
+    """The common cases in bulk: the same files for few users, or the same users for few files."""
+    files, users = np.diff(mixed.indptr), np.diff(heard.indptr)
+    same_files, same_users = _equal_rows(mixed), _equal_rows(heard)
+    by_files = fanout // users >= capacity // files
+    share = np.where(by_files, fanout // users, capacity // files)
+    kind = np.where(by_files, same_files, same_users + len(files))
+    twins = same_files * len(files) + same_users
+    _, first, twin = np.unique(twins, return_index=True, return_inverse=True)
+    order = first[np.lexsort((first, share[first], kind[first]))]
+    changes = np.flatnonzero(np.diff(kind[order]) | np.diff(share[order])) + 1
+    place = places(np.diff(changes, prepend=0, append=len(order)))
+    starts = place % share[order] == 0
+    leader = np.empty(len(files), np.int64)
+    leader[order] = order[starts][np.cumsum(starts) - 1]
+    return np.unique(leader[first][twin], return_inverse=True)[1]
+
+
+def _equal_rows(lines: csr_array) -> Array:
+    """Label rows alike when they touch the same columns, by two 64-bit sums of random tags."""
+    tags = np.random.default_rng(0).integers(1 << 63, size=(2, lines.shape[1]), dtype=np.uint64)
+    label, check = (np.add.reduceat(tag[lines.indices], lines.indptr[:-1]) for tag in tags)
+    _, first, kind = np.unique(label, return_index=True, return_inverse=True)
+    return np.where(check == check[first[kind]], first[kind], np.arange(len(label)))
+
+
+def _first_fit(
+    users: csr_array, files: csr_array, middle: Array, capacity: int, fanout: int
+) -> Array:
+    """Put each server, largest first, into the earlier one that saves the most evaluations."""
+    loads, reaches = np.diff(files.indptr), np.diff(users.indptr)
+    host = np.arange(len(loads))
+    order = np.lexsort((middle, -reaches, -loads))
+    exhaustive = len(order) <= _EXHAUSTIVE
+    if not exhaustive:
+        order = order[(loads[order] < capacity) | (reaches[order] < fanout)]
+        files, users = files[order], users[order]
+    file_sets, user_sets = _sets(files), _sets(users)
+    rows = order.tolist() if exhaustive else range(len(order))
+
+    servers: dict[int, tuple[set[int], set[int]]] = {}
+    with_file: dict[int, list[int]] = {}
+    with_user: dict[int, list[int]] = {}
+    for row, newcomer in zip(rows, order.tolist(), strict=True):
+        its_files, its_users = file_sets[row], user_sets[row]
+        likely: Iterable[int] = servers
+        if not exhaustive:
+            likely = nearby = set(islice(reversed(servers), _RECENT))
+            for lines, index in (its_files, with_file), (its_users, with_user):
+                for line in islice(lines, _RECENT):
+                    nearby.update(index.get(line, ())[-_RECENT:])
+        best, best_score = newcomer, (-1, -1)
+        for candidate in likely:
+            held, reached = servers[candidate]
+            common_files = len(held & its_files)
+            if len(held) + len(its_files) - common_files > capacity:
+                continue
+            score = common_files, len(reached & its_users)
+            if len(reached) + len(its_users) - score[1] <= fanout and score > best_score:
+                best, best_score = candidate, score
+        host[newcomer] = best
+        held, reached = servers.setdefault(best, (set(), set()))
+        if not exhaustive:
+            for line in its_files - held:
+                with_file.setdefault(line, []).append(best)
+            for line in its_users - reached:
+                with_user.setdefault(line, []).append(best)
+        held |= its_files
+        reached |= its_users
+    return host
+
+
+def _sets(lines: csr_array) -> list[set[int]]:
+    indices, bounds = lines.indices.tolist(), lines.indptr.tolist()
+    return [set(indices[start:end]) for start, end in pairwise(bounds)]

@@ -1,0 +1,67 @@
+"""What is to be planned."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields.base import Array, Field
+from codedcast.planning.factors import owners
+from codedcast.planning.limits import Limits
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Factor D = C·A, with at most M non-zeros in a row of A and Δ in a column of C."""
+
+    matrix: csr_array
+    field: Field
+    capacity: int
+    fanout: int
+    transposed: bool = False
+    """Whether `matrix` is Dᵀ, so that what the code calls users are really files."""
+
+    @classmethod
+    def of(cls, weights: csr_array, field: Field, limits: Limits) -> "Problem":
+        """Clamp M to K and Δ to L, and turn the weights into the field's coefficients."""
+        users, files = map(int, weights.shape)
+        values = field.coefficients(weights.data)
+        if values is not weights.data:
+            weights = csr_array((values, weights.indices, weights.indptr), weights.shape, copy=True)
+            weights.eliminate_zeros()
+        capacity, fanout = limits.capacity or files, limits.fanout or users
+        return cls(weights, field, min(capacity, files), min(fanout, users))
+
+    @cached_property
+    def transpose(self) -> "Problem":
+        matrix = self.matrix.T.tocsr()
+        return Problem(matrix, self.field, self.fanout, self.capacity, not self.transposed)
+
+    @cached_property
+    def row_sizes(self) -> Array:
+        return np.diff(self.matrix.indptr)
+
+    @cached_property
+    def column_sizes(self) -> Array:
+        return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
+
+    @cached_property
+    def users(self) -> Array:
+        """The row of each non-zero."""
+        return owners(self.row_sizes)
+
+    @property
+    def files(self) -> Array:
+        """The column of each non-zero."""
+        return np.asarray(self.matrix.indices)
+
+    @property
+    def full(self) -> bool:
+        return bool(self.matrix.nnz == self.matrix.shape[0] * self.matrix.shape[1])
+
+    def only(self, kept: Array) -> "Problem":
+        """The same problem with only some of its non-zeros."""
+        bounds = np.concatenate([[0], np.cumsum(kept)])[self.matrix.indptr]
+        matrix = csr_array((self.matrix.data[kept], self.files[kept], bounds), self.matrix.shape)
+        return replace(self, matrix=matrix)
