@@ -17,7 +17,7 @@ from codedcast.inputs.long_tables import (
 )
 from codedcast.inputs.matrix import Demands
 from codedcast.inputs.names import as_text, listed
-from codedcast.inputs.numerals import is_name, is_number, is_whole
+from codedcast.inputs.numerals import holds_names, is_name, is_number, is_whole
 from codedcast.inputs.sheets import Row, Sheet, cell_name
 from codedcast.inputs.wide_tables import Wide, read_wide
 
@@ -43,7 +43,7 @@ def read_sheet(
         return replace(read_long(sheet, start, 2, (-1, 0, 1), field), users=None)
     if long is None and not _has_header(number, grid):
         _refuse_bare_triples(grid)
-        names = 0 if _names_users([row[0] for row in grid]) else None
+        names = 0 if holds_names([row[0] for row in grid]) else None
         columns = [at for at in range(width) if at != names]
         return read_wide(sheet, Wide(number, width, columns, names, None), field)
     if len(grid) == 1:
@@ -111,14 +111,13 @@ def _has_header(number: int, grid: list[list[str]]) -> bool:
     if not rest:
         return is_name(corner)
     if not below or not all(rest) or len(set(rest)) < len(rest):
-        return not corner and _names_users(below)
-    if not corner and (_names_users(below) or (_counts_up(rest) and _counts_up(below))):
+        return not corner and holds_names(below)
+    if not corner and (holds_names(below) or (_counts_up(rest) and _counts_up(below))):
         return True
     if corner and not is_name(corner):
         return False
-    if all(map(is_whole, rest)) or rest == sorted(rest):
-        if corner or _could_be_ids(below):
-            raise _header_in_doubt(number, first)
+    if (all(map(is_whole, rest)) or rest == sorted(rest)) and (corner or _could_be_ids(below)):
+        raise _header_in_doubt(number, first)
     return False
 
 
@@ -173,7 +172,7 @@ def _user_column(
     if len(used) < 2:
         return None
     first, last = used[0], used[-1]
-    if not header[first] or _names_users(columns[first]):
+    if not header[first] or holds_names(columns[first]):
         return first
     if all(map(is_name, columns[last])) and len(columns[last]) > 1:
         return last
@@ -187,13 +186,6 @@ def _user_column(
             "weights. Head it 'user' if it holds ids; if not, put a 'user' column before it"
         )
     return None
-
-
-def _names_users(cells: list[str]) -> bool:
-    """Whether a column holds names, as against weights with a slip among them."""
-    names = sum(map(is_name, cells))
-    padded = any(cell.isdigit() and is_name(cell) for cell in cells)
-    return padded or 2 * names > len(cells)
 
 
 def _could_be_ids(cells: list[str]) -> bool:

@@ -12,7 +12,7 @@ from codedcast.fields import Field
 from codedcast.fields.base import Array
 from codedcast.inputs.matrix import Demands, check_size, from_pairs
 from codedcast.inputs.names import Labels, as_text, listed
-from codedcast.inputs.numerals import is_name, is_whole
+from codedcast.inputs.numerals import holds_names, is_name, is_whole
 from codedcast.inputs.sheets import Sheet, cell_name
 
 Columns = tuple[int, int, int]
@@ -77,8 +77,9 @@ def find_columns(
 def _suspects(headings: list[str], sample: list[list[str]], weights: list[int]) -> Columns | None:
     """Two columns that could be ids and one that could be weights, given a sign that they are."""
     columns = list(zip(*sample, strict=True))
-    texts = [at for at, cells in enumerate(columns) if all(map(is_name, cells))]
-    ids = texts + [at for at, cells in enumerate(columns) if all(map(is_whole, cells))]
+    ids = [at for at, cells in enumerate(columns) if all(is_whole(c) or is_name(c) for c in cells)]
+    texts = [at for at in ids if holds_names(columns[at])]
+    ids.sort(key=lambda at: at not in texts)
     others = [at for at in range(len(columns)) if at not in texts]
     if not others:
         return None

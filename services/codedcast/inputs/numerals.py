@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -17,7 +17,7 @@ class Stored(str):
     """The text of a number that a workbook holds as a number, so its point is never in doubt."""
 
 
-_NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%)-]?")
+_NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%)-]?")
 _COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE]*j\)?")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|#[a-z/0]+[!?]|#n/a|-", re.IGNORECASE)
 _WHOLE = re.compile(r"0|[1-9][0-9]*")
@@ -47,6 +47,13 @@ def is_whole(cell: str) -> bool:
 def is_name(cell: str) -> bool:
     """Whether a stripped cell is neither empty, a weight, nor a mark for a missing weight."""
     return bool(cell) and not is_number(cell) and not _MISSING.fullmatch(cell)
+
+
+def holds_names(cells: Sequence[str]) -> bool:
+    """Whether a column holds names, as against weights with a slip among them."""
+    names = sum(map(is_name, cells))
+    padded = any(cell.isdigit() and is_name(cell) for cell in cells)
+    return padded or 2 * names > len(cells)
 
 
 def decimal_mark(batches: Iterable[list[str]]) -> str | None:
@@ -147,7 +154,7 @@ def _plain(cell: str) -> str:
     if not text.isascii():
         text = "".join(" " if char.isspace() else char for char in text)
         text = "".join(str(unicodedata.decimal(char, char)) for char in text)
-        text = text.replace("−", "-").replace("’", "'")
+        text = text.replace("−", "-").replace("\u2019", "'")
     if text[:1] == "(" and text[-1:] == ")" and "j" not in text:
         return "-" + text[1:-1]
     return text
