@@ -22,6 +22,7 @@ _TILE = 1 << 15
 _STRETCH = 1 << 12
 
 
+@np.errstate(all="ignore")
 def mix(weights: Array, vectors: Array, finite: bool) -> Array:
     """`weights @ vectors` as a new array. One dense product needs no running sums."""
     (rows, terms), length = weights.shape, vectors.shape[1]
@@ -29,13 +30,12 @@ def mix(weights: Array, vectors: Array, finite: bool) -> Array:
         sums = RealSums(rows, length, vectors.dtype, terms)
         sums.add(np.arange(rows), 0, weights, vectors, finite=finite)
         return sums.total()
+    if vectors.dtype.char in "dD":
+        return _product(weights, vectors)
     double = np.promote_types(vectors.dtype, np.float64)
-    with np.errstate(all="ignore"):
-        if vectors.dtype == double:
-            return _product(weights, vectors)
-        mixed = np.empty((rows, length), vectors.dtype)
-        for band, columns, product in _products(weights, vectors, double):
-            mixed[band, columns] = product
+    mixed = np.empty((rows, length), vectors.dtype)
+    for band, columns, product in _products(weights, vectors, double):
+        mixed[band, columns] = product
     return mixed
 
 

@@ -135,12 +135,19 @@ def test_every_path_that_this_processor_has(name):
     expected = reduce(field.add, field.multiply(weights.T[:, :, None], vectors[:, None]))
     raw = b"." + vectors.astype(field.dtype).tobytes()
     unaligned = np.frombuffer(raw, field.dtype, offset=1).reshape(vectors.shape)
+    long, long_expected = field.vector(np.tile(vectors, 7)), field.add(np.tile(expected[2:4], 7), 1)
     for path in paths(field.order, field.polynomial is not None):
         sums = np.ones((66, 2603), field.dtype)
         mixer = Mixer(field.order, field.polynomial, field.dtype, path)
         mixer.accumulate(sums, np.arange(66), 1, weights, unaligned[:, 1:-1], True)
         assert (sums[:, 1:-1] == expected[:, 1:-1]).all(), path
         assert (sums[:, [0, -1]] == 1).all(), path
+        # Long vectors are split at their first cache line, wherever that falls.
+        for skip in (0, 1, 5, 31):
+            sums = np.ones((2, long.shape[1]), field.dtype)
+            mixer.accumulate(sums, np.arange(2), skip, weights[2:4], long[:, skip:], False)
+            assert (sums[:, skip:] == long_expected[:, skip:]).all(), path
+            assert (sums[:, :skip] == 1).all(), path
 
 
 def test_every_product_in_gf256_is_that_of_galois():

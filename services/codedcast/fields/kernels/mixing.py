@@ -119,11 +119,13 @@ def _compile(method: str, width: int, dtype: np.dtype[Any]) -> Kernel:
         if start < 0 or start > sums.shape[1] - length:
             return False
         size = length * itemsize
-        whole = size - size % strip
+        # Loads that straddle cache lines cost double, so long vectors first step to a line's start.
+        head = -_address(vectors) % 64 // itemsize * itemsize if size > 8 * _BLOCK_BYTES else 0
+        whole = size - (size - head) % strip
         band = min(len(rows), _BAND)
         terms = np.empty((band, _GROUP, 3), np.int64)
         used = np.empty(band, np.int64)
-        # What is left after the last whole strip is mixed in here, one line for each vector.
+        # Pieces shorter than a strip are mixed in here: a row for each vector, one for the sum.
         padding = np.zeros((_GROUP + 1, strip), np.uint8)
         for top in range(0, len(rows), _BAND):
             height = min(_BAND, len(rows) - top)
@@ -146,8 +148,11 @@ def _compile(method: str, width: int, dtype: np.dtype[Any]) -> Kernel:
                         used[i] += 1
                 left = 0
                 while left < size:
-                    padded = left == whole
-                    block = size - left if padded else min(_BLOCK_BYTES, whole - left)
+                    if left < head:
+                        block = min(head - left, strip)
+                    else:
+                        block = min(_BLOCK_BYTES, whole - left) or size - left
+                    padded = block < strip
                     stride = vectors.strides[0]
                     source = _address(vectors) + first * stride + left
                     if padded:

@@ -148,6 +148,8 @@ class _Lookup(Strip):
 class Affine(_Lookup):
     """GFNI applies a weight as an 8 × 8 matrix of bits."""
 
+    registers = 8
+
     def products(self, entry: Value, values: Sequence[Value]) -> list[Value]:
         name, matrix = f"vgf2p8affineqb.{8 * self.width}", self.tiled(entry, 32, 8)
         return [self.instruction(name, value, matrix, I8(0)) for value in values]
