@@ -1,6 +1,8 @@
 """Demands from a file, with the reader that its extension calls for."""
 
+import io
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -11,12 +13,13 @@ from scipy import sparse
 
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field
+from codedcast.fields.checks import EXACT_IN_FLOAT
 from codedcast.inputs.layout import read_sheet
-from codedcast.inputs.matrix import FLOAT_INTEGERS, Demands, check_size, from_entries
+from codedcast.inputs.matrix import Demands, check_size, from_entries
 from codedcast.inputs.names import Labels, as_text, listed, positions
 from codedcast.inputs.objects import from_object, is_scalar
-from codedcast.inputs.reading import map_array, read_arrays
-from codedcast.inputs.sheets import open_text, open_workbook
+from codedcast.inputs.reading import read_array, read_arrays
+from codedcast.inputs.sheets import open_text
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NOT_READ = (".parquet", ".pkl", ".pickle", ".mat", ".h5", ".gz", ".zip", ".yaml", ".yml")
@@ -29,19 +32,22 @@ def from_path(
     if not path.is_file():
         path.stat()
         raise InputError("demands must be a regular file, not a folder or a pipe")
-    suffix = ".mtx" if path.name.lower().endswith(".mtx.gz") else path.suffix.lower()
+    suffix = path.suffix.lower()
     if suffix in _NOT_READ:
         raise InputError(f"{suffix} is not read; use CSV, TSV, Excel, .npy, .npz, .mtx or JSON")
     if suffix == ".npy":
-        return from_object(map_array(path), field, long)
+        return from_object(read_array(path), field, long)
     if suffix == ".npz":
         return from_object(_archive(path), field, long)
     if suffix == ".json":
         return _from_json(path, field, long, user)
     if suffix in (".mtx", ".mm"):
         return _from_matrix_market(path, field, long)
-    sheet = open_workbook(path) if suffix in _WORKBOOKS else open_text(path)
-    return read_sheet(sheet, field, long, user)
+    if suffix in _WORKBOOKS:
+        from codedcast.inputs.workbooks import open_workbook
+
+        return read_sheet(open_workbook(path), field, long, user)
+    return read_sheet(open_text(path), field, long, user)
 
 
 def _archive(path: Path) -> object:
@@ -68,17 +74,33 @@ def _archive(path: Path) -> object:
 def _from_matrix_market(path: Path, field: Field, long: Sequence[str] | None) -> Demands:
     from scipy.io import mminfo, mmread
 
-    users, files, count, layout, kind, _ = mminfo(path)
+    # Text mode gives the reader the line ends that it expects, and drops a byte-order mark.
+    data = (path.read_text(encoding="utf-8-sig") + "\n").encode()
+    users, files, count, layout, kind, _ = mminfo(io.BytesIO(data))
     check_size(users, files, count)
-    if path.suffix.lower() != ".gz" and count > 2 * path.stat().st_size:
+    if count > 2 * len(data):
         raise InputError(f"it declares {count:,} weights, but is too short to hold them")
-    matrix = mmread(path, spmatrix=False)
+    _check_entries(data, layout, kind)
+    matrix = mmread(io.BytesIO(data), spmatrix=False)
     values = matrix.data if layout == "coordinate" else matrix
-    if field.name != REAL.name and kind == "real" and (abs(values) >= FLOAT_INTEGERS).any():
+    if field.name != REAL.name and kind == "real" and (abs(values) >= EXACT_IN_FLOAT).any():
         raise InputError("its large weights would be rounded; declare it 'integer', not 'real'")
     if layout != "coordinate" or long is not None:
         return from_object(matrix, field, long)
     return from_entries(matrix.row, matrix.col, matrix.data, (users, files), field)
+
+
+def _check_entries(data: bytes, layout: str, kind: str) -> None:
+    """SciPy's reader ignores the rest of a line, so it would read "2,5" as 2."""
+    whole, real = r"[-+]?\d+", r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+    value = {"pattern": [], "complex": [real, real], "real": [real], "double": [real]}
+    parts = [whole, whole] * (layout == "coordinate") + value.get(kind, [whole])
+    entry = r"[ \t]+".join(parts)
+    sizes = re.compile(rb"^[ \t]*\d.*", re.MULTILINE).search(data)
+    pattern = re.compile(rf"\n(?![ \t]*+(?:{entry})?[ \t]*+(?:\n|\Z))(.*)".encode())
+    if sizes and (bad := pattern.search(data, sizes.end())):
+        line = data.count(b"\n", 0, bad.end()) + 1
+        raise InputError(f"line {line}, {bad[1].decode()!r:.60}, is not a valid {kind} entry")
 
 
 def _from_json(path: Path, field: Field, long: Sequence[str] | None, user: str | None) -> Demands:
@@ -95,7 +117,8 @@ def _from_json(path: Path, field: Field, long: Sequence[str] | None, user: str |
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     names = positions((name for name, _ in pairs), "user or file")
-    return dict(zip(names, (value for _, value in pairs), strict=True))
+    values = (as_text(value) if isinstance(value, str) else value for _, value in pairs)
+    return dict(zip(names, values, strict=True))
 
 
 def _whole_if_exact(text: str) -> int | float:

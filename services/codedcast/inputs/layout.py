@@ -18,12 +18,12 @@ from codedcast.inputs.long_tables import (
 from codedcast.inputs.matrix import Demands
 from codedcast.inputs.names import as_text, listed
 from codedcast.inputs.numerals import holds_names, is_name, is_number, is_whole
-from codedcast.inputs.sheets import Row, Sheet, cell_name
+from codedcast.inputs.sheets import Row, Sheet
 from codedcast.inputs.wide_tables import Wide, read_wide
 
 _CORNER = re.compile(
-    r"(user|name|id|label|index|row|client|customer|account|portfolio|region)s?([ _/\\].*)?"
-    r"|.*[ _]id|unnamed: 0"
+    r"(user|name|id|label|index|row|client|customer|account|portfolio|region)s?"
+    r"([ _]?(id|name)| ?[/\\] ?[a-z]{2,})?|.*[ _]id|unnamed: 0"
 )
 _REMARK = re.compile(r"(note|comment|remark|description)s?")
 
@@ -34,13 +34,11 @@ def read_sheet(
     """The demands in a sheet. With `user`, it may also be that one user's list of weights."""
     sample = _without_preamble(sheet.sample(), long)
     number, first = sample[0]
-    width = max(len(cells) for _, cells in sample)
-    if first[0] and any(map(is_name, first[1:])):
-        width = len(first)  # a header's width holds, so that a longer row is the one at fault
+    width = _width(sheet, sample)
     grid = [(cells + [""] * width)[:width] for _, cells in sample]
     if user is not None and long is None and _is_file_list(grid, user):
-        start = number + (not is_number(grid[0][1]) and bool(grid[0][1]))
-        return replace(read_long(sheet, start, 2, (-1, 0, 1), field), users=None)
+        start = number + (is_name(grid[0][1]) or not grid[0][0])
+        return replace(read_long(sheet, start, 2, (None, 0, 1), field), users=None)
     if long is None and not _has_header(number, grid):
         _refuse_bare_triples(grid)
         names = 0 if holds_names([row[0] for row in grid]) else None
@@ -52,7 +50,7 @@ def read_sheet(
     chosen = find_columns(grid[0], full, long)
     if chosen is not None:
         return read_long(sheet, number + 1, width, chosen, field)
-    demands = read_wide(sheet, _under_header(number, grid), field)
+    demands = read_wide(sheet, _under_header(sheet, number, grid), field)
     # pandas writes an index and columns that have no names as 0, 1, 2, …
     if not first[0] and _counts_up(demands.users or ()):
         demands = replace(demands, users=None)
@@ -69,21 +67,34 @@ def _without_preamble(sample: list[Row], long: Sequence[str] | None) -> list[Row
             if wanted <= set(map(heading, cells)):
                 return sample[at:]
     width = max(len(cells) for _, cells in sample)
-    for at, (_, cells) in enumerate(sample[:-1]):
-        filled = [cell for cell in cells if cell]
-        below = sample[at + 1][1]
-        title = len(filled) == 1 < width and len(cells) < width
-        detail = len(filled) == 2 and len(cells) < width and any(map(is_name, below[1:]))
-        detail = detail or (len(cells) == 2 < len(below) and cells[0].endswith(":"))
-        detail = detail or (len(cells) == 2 == len(below) < width and _heads_later(sample[at:]))
-        if not (is_name(filled[0]) and (title or detail)):
-            return sample[at:]
-    return sample[-1:]
+    start = 0
+    while start + 1 < len(sample) and _is_title(sample[start][1], width):
+        start += 1
+    # Anything else that is short, such as "Exported,2024", goes only if a clear header follows.
+    for at in range(start, min(len(sample) - 1, start + 30)):
+        cells = sample[at][1]
+        if len(cells) == width and all(cells[1:]):
+            named = _CORNER.fullmatch(heading(cells[0])) or all(map(is_name, cells[1:]))
+            return sample[at if named else start :]
+        if is_number(cells[0]) or sum(map(is_number, cells)) > 1:
+            break
+    return sample[start:]
 
 
-def _heads_later(sample: list[Row]) -> bool:
-    wider = next((cells for _, cells in sample if len(cells) > 2), [])
-    return any(map(is_name, wider[1:]))
+def _is_title(cells: list[str], width: int) -> bool:
+    return len(cells) < width and is_name(cells[-1]) and not any(cells[:-1])
+
+
+def _width(sheet: Sheet, sample: list[Row]) -> int:
+    number, first = sample[0]
+    if first[0] and any(map(is_name, first[1:])):
+        return len(first)  # a header's width holds, so that a longer row is the one at fault
+    width = max(len(cells) for _, cells in sample)
+    leaves_zeros_empty = any(len(cells) < width or not all(cells) for _, cells in sample)
+    if leaves_zeros_empty and not any(is_name(cells[0]) for _, cells in sample):
+        # In such a grid, empty cells at the end of every row are zeros too.
+        return max(width, len(next(sheet.rows(number))[1]))
+    return width
 
 
 def _is_file_list(grid: list[list[str]], user: str) -> bool:
@@ -94,9 +105,11 @@ def _is_file_list(grid: list[list[str]], user: str) -> bool:
     if FILE_HEADING.fullmatch(left):
         return True
     names = [as_text(row[0]) for row in grid]
-    if as_text(user) in names or USER_HEADING.fullmatch(left):
+    if USER_HEADING.fullmatch(left):
         return False
-    return bool(WEIGHT_HEADING.fullmatch(right)) or any(map(is_name, names[is_name(right) :]))
+    if right == "weight" or (WEIGHT_HEADING.fullmatch(right) and len(grid) > 2):
+        return True
+    return as_text(user) not in names and any(map(is_name, names[is_name(right) :]))
 
 
 def _has_header(number: int, grid: list[list[str]]) -> bool:
@@ -106,7 +119,12 @@ def _has_header(number: int, grid: list[list[str]]) -> bool:
         if len(rest) > 1 and _counts_up(first) and any("." in "".join(row) for row in grid[1:]):
             raise _header_in_doubt(number, first)
         return 2 * sum(map(is_name, first)) > len(first)
-    if any(map(is_name, rest)) or _CORNER.fullmatch(heading(corner)):
+    if _CORNER.fullmatch(heading(corner)):
+        return True
+    if any(map(is_name, rest)):
+        weights = sum(is_number(cell) and not is_whole(cell) for cell in rest)
+        if weights > sum(map(is_name, rest)):
+            raise _header_in_doubt(number, first)
         return True
     if not rest:
         return is_name(corner)
@@ -143,8 +161,8 @@ def _refuse_bare_triples(grid: list[list[str]]) -> None:
         )
 
 
-def _under_header(number: int, grid: list[list[str]]) -> Wide:
-    header = grid[0]
+def _under_header(sheet: Sheet, number: int, grid: list[list[str]]) -> Wide:
+    header = [grid[0][0].removeprefix("# "), *grid[0][1:]]  # as np.savetxt writes it
     columns = [list(cells) for cells in zip(*grid[1:], strict=True)]
     used = [
         at
@@ -152,19 +170,21 @@ def _under_header(number: int, grid: list[list[str]]) -> Wide:
         if (title or any(cells))
         and not (_REMARK.fullmatch(heading(title)) and not any(map(is_number, cells)))
     ]
-    names = _user_column(number, header, columns, used)
+    names = _user_column(sheet, number, header, columns, used)
     used = [at for at in used if at != names]
     for at in used:
         if not header[at]:
             raise InputError(
-                f"{cell_name(number, at)} names no file; the header must be one row, "
+                f"{sheet.cell(number, at)} names no file; the header must be one row, "
                 "with a name above each column of weights"
             )
-    return Wide(number + 1, len(header), used, names, tuple(as_text(header[at]) for at in used))
+    blank = tuple(at for at, title in enumerate(header) if not title and at != names)
+    files = tuple(as_text(header[at]) for at in used)
+    return Wide(number + 1, len(header), used, names, files, blank)
 
 
 def _user_column(
-    number: int, header: list[str], columns: list[list[str]], used: list[int]
+    sheet: Sheet, number: int, header: list[str], columns: list[list[str]], used: list[int]
 ) -> int | None:
     for at in used:
         if USER_HEADING.fullmatch(heading(header[at])):
@@ -182,7 +202,7 @@ def _user_column(
         return first
     if len(columns[first]) > 1 and _could_be_ids(columns[first]):
         raise InputError(
-            f"{cell_name(number, first)}: the column {header[first]!r} could hold users' ids or "
+            f"{sheet.cell(number, first)}: the column {header[first]!r} could hold users' ids or "
             "weights. Head it 'user' if it holds ids; if not, put a 'user' column before it"
         )
     return None

@@ -13,7 +13,7 @@ from scipy import sparse
 from codedcast.errors import InputError
 from codedcast.inputs.matrix import MAX_NAMES
 from codedcast.inputs.names import as_text, positions
-from codedcast.inputs.reading import as_path, map_array, read_arrays, reading
+from codedcast.inputs.reading import as_path, read_array, read_arrays, reading
 
 _LITTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
 
@@ -38,7 +38,7 @@ def load_library(source: object) -> Library:
             return _from_folder(path)
         path.stat()
         if path.suffix.lower() == ".npy":
-            return _from_object(map_array(path))
+            return _from_object(read_array(path))
         if path.suffix.lower() == ".npz":
             return _from_object(read_arrays(path))
         raise InputError("files must be a folder, a .npy or a .npz")
@@ -106,6 +106,8 @@ def _from_folder(folder: Path) -> Library:
                 f"{paths[name].name!r} and {path.name!r} have the same name, {name!r}; "
                 "a file's name is its stem"
             )
+    if not paths:
+        raise InputError("the folder has no files; hidden files and subfolders are not read")
     _check_count(len(paths))
     names = tuple(natsorted(paths))
     return Library(_OnDisk([paths[name] for name in names]), names)
@@ -129,7 +131,4 @@ class _OnDisk(Sequence[object]):
             return _OnDisk(self._paths[index])
         path = self._paths[index]
         with reading(path):
-            if path.suffix.lower() != ".npy":
-                return path.read_bytes()
-            with path.open("rb") as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
+            return read_array(path) if path.suffix.lower() == ".npy" else path.read_bytes()

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import islice
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -11,17 +11,16 @@ from codedcast.errors import InputError
 from codedcast.fields import Field
 from codedcast.fields.base import Array
 from codedcast.inputs.matrix import Demands, check_size, from_pairs
-from codedcast.inputs.names import Labels, as_text, listed
+from codedcast.inputs.names import as_text, listed
 from codedcast.inputs.numerals import holds_names, is_name, is_whole
-from codedcast.inputs.sheets import Sheet, cell_name
+from codedcast.inputs.sheets import Sheet
 
 Columns = tuple[int, int, int]
 """Where the user, the file and the weight are."""
 
 USER_HEADING = re.compile(r"users?([ _]?(id|name))?")
 FILE_HEADING = re.compile(r"(file|subfunction)s?([ _]?(id|name))?")
-WEIGHT_HEADING = re.compile(r"weights?|coef+(icient)?s?|w|val(ue)?|share|amount|score|count")
-_BATCH_ROWS = 4096
+WEIGHT_HEADING = re.compile(r"weights?|coef+(icient)?s?|val(ue)?|share|amount|score|count")
 
 
 def heading(cell: str) -> str:
@@ -79,6 +78,7 @@ def _suspects(headings: list[str], sample: list[list[str]], weights: list[int]) 
     columns = list(zip(*sample, strict=True))
     ids = [at for at, cells in enumerate(columns) if all(is_whole(c) or is_name(c) for c in cells)]
     texts = [at for at in ids if holds_names(columns[at])]
+    wholes = set(ids) - set(texts)
     ids.sort(key=lambda at: at not in texts)
     others = [at for at in range(len(columns)) if at not in texts]
     if not others:
@@ -90,14 +90,18 @@ def _suspects(headings: list[str], sample: list[list[str]], weights: list[int]) 
     if len(ids) < 2:
         return None
     first, second = sorted(ids[:2])
-    repeats = len(set(columns[first])) < len(sample)
-    distinct = len(set(zip(columns[first], columns[second], strict=True))) == len(sample)
+    pairs = list(zip(columns[first], columns[second], strict=True))
+    repeats = len(set(columns[first])) < len(pairs) == len(set(pairs))
     if len(columns) == 3:
         titled = weight in weights or any(map(FILE_HEADING.fullmatch, headings))
-        signs = titled or len(texts) == 2 or (repeats and distinct and not is_series(headings))
+        titled = titled or {*headings[:2]} in ({"i", "j"}, {"row", "col"}, {"row", "column"})
+        signs = titled or len(texts) == 2 or (repeats and first in texts)
+        if repeats and len(pairs) >= 4 and not is_series(headings):
+            signs = signs or weight not in wholes or len(pairs) >= 10 or pairs == sorted(pairs)
     else:
-        signs = headings[weight].startswith("weight") or (len(texts) > 1 and repeats)
-        signs = signs or (weight in weights and repeats and distinct)
+        signs = headings[weight] in ("weight", "weights") or (
+            repeats and (len(texts) > 1 or weight in weights)
+        )
     return (first, second, weight) if signs else None
 
 
@@ -108,59 +112,55 @@ def is_series(titles: Sequence[str]) -> bool:
     return len({re.sub(r"\d+|(?<=[ _-])[a-zA-Z]$", "0", title) for title in titles}) == 1
 
 
-def numbered(labels: Iterable[Hashable]) -> tuple[Array, Labels]:
-    """Number labels as they first appear. Returns each one's number, and the distinct labels."""
-    seen: dict[Hashable, int] = {}
+def numbered(labels: Iterable[Hashable], seen: dict[Hashable, int]) -> Array:
+    """Each label's number in `seen`, to which new labels are added as they appear."""
     try:
-        numbers = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int32)
+        return np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int32)
     except TypeError as error:
         raise InputError(f"a name must be text or a number: {error}") from None
-    return numbers, tuple(seen)
 
 
-def read_long(sheet: Sheet, start: int, width: int, columns: Columns, field: Field) -> Demands:
-    """Read the rows from `start` on, in batches. A user column of -1 means a single user."""
+def read_long(
+    sheet: Sheet, start: int, width: int, columns: tuple[int | None, int, int], field: Field
+) -> Demands:
+    """Read the rows from `start` on. With no user column, they are all one user's."""
     user_at, file_at, weight_at = columns
-
-    def batches() -> Iterator[tuple[tuple[int, ...], tuple[list[str], ...]]]:
-        body = sheet.body(start, width)
-        while batch := list(islice(body, _BATCH_ROWS)):
-            numbers, rows = zip(*batch, strict=True)
-            yield numbers, rows
-
-    numerals = sheet.numerals(field, ([row[weight_at] for row in rows] for _, rows in batches()))
-    users, files = _Ids("user", user_at), _Ids("file", file_at)
-    weights, count = [], 0
-    for numbers, rows in batches():
-        users.add(numbers, rows)
-        files.add(numbers, rows)
-        cells = [row[weight_at] for row in rows]
-        weights.append(numerals.weights(cells, lambda at: cell_name(numbers[at], weight_at)))  # noqa: B023
-        count += len(rows)
-        check_size(len(users.names), len(files.names), count)
-    if not weights:
+    users: dict[Hashable, int] = {}
+    files: dict[Hashable, int] = {}
+    parts, count = [], 0
+    for batch, weights in sheet.weights(start, width, [weight_at], field):
+        names = ["0"] * len(weights) if user_at is None else sheet.names(batch, user_at, "user")
+        rows = numbered(names, users)
+        parts.append((rows, numbered(sheet.names(batch, file_at, "file"), files), weights[:, 0]))
+        count += len(weights)
+        check_size(len(users), len(files), count)
+    if not parts:
         raise InputError("the table has a header but no weights")
-    rows_of, columns_of, values = map(np.concatenate, (users.numbers, files.numbers, weights))
-    return from_pairs(rows_of, columns_of, values, field, tuple(users.names), tuple(files.names))
+    rows, file_numbers, values = map(np.concatenate, zip(*parts, strict=True))
+    demands = from_pairs(rows, file_numbers, values, field, tuple(users), tuple(files))
+    refuse_respellings(demands)
+    return demands
 
 
-class _Ids:
-    """Numbers the names in one column, batch by batch."""
+def refuse_respellings(demands: Demands) -> None:
+    """Names that are typed on every row get mistyped, which would split one user in two.
 
-    def __init__(self, kind: str, column: int) -> None:
-        self._kind, self._column = kind, column
-        self.names: dict[str, int] = {}
-        self.numbers: list[Array] = []
-
-    def add(self, row_numbers: Sequence[int], rows: Sequence[list[str]]) -> None:
-        cells = [row[self._column] for row in rows] if self._column >= 0 else ["0"] * len(rows)
-        local, spellings = numbered(cells)
-        names = [as_text(spelling) for spelling in spellings]
-        if "" in names:
-            row = row_numbers[np.argmax(local == names.index(""))]
-            raise InputError(
-                f"{cell_name(row, self._column)} names no {self._kind}; "
-                "fill it in, or delete the row if it holds totals or units"
-            )
-        known = [self.names.setdefault(name, len(self.names)) for name in names]
-        self.numbers.append(np.array(known, dtype=np.int32)[local])
+    Two that differ only in case, width or a last full stop count as different if they ever meet:
+    two users in wanting one file, or two files in being wanted by one user.
+    """
+    for kind, labels, matrix in (
+        ("user", demands.users, demands.matrix),
+        ("file", demands.files, demands.matrix.T),
+    ):
+        seen: dict[str, int] = {}
+        for at, label in enumerate(labels or ()):
+            loose = unicodedata.normalize("NFKC", str(label)).casefold().removesuffix(".")
+            first = seen.setdefault(loose, at)
+            if labels and first != at and len(loose) > 1:
+                matrix = matrix.tocsr()
+                ours, theirs = (matrix[row : row + 1].indices for row in (first, at))
+                if not np.isin(ours, theirs).any():
+                    raise InputError(
+                        f"{labels[first]!r} and {label!r} look like one {kind}; "
+                        "spell them alike, or give them names that differ more"
+                    )

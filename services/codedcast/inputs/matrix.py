@@ -17,9 +17,6 @@ MAX_NAMES = 10_000_000
 MAX_WEIGHTS = 500_000_000
 """The most weights that a source may spell out, whether or not they are zero."""
 
-FLOAT_INTEGERS = 2**53
-"""From here on, float64 skips integers."""
-
 
 @dataclass(frozen=True, eq=False)
 class Demands:
@@ -76,7 +73,7 @@ def from_dense(
     height, width = shape = np.atleast_2d(values).shape
     check_size(height, width, values.size)
     weights = checked_weights(
-        values.reshape(-1), field, lambda at: _pair(*divmod(at, width), users, files)
+        values.reshape(-1), field, lambda at: _pair(at // width, at % width, users, files)
     )
     wanted = weights != 0
     columns = np.tile(np.arange(width, dtype=np.int32), height)

@@ -10,7 +10,8 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field
 from codedcast.fields.base import Array
-from codedcast.inputs.matrix import FLOAT_INTEGERS, checked_weights
+from codedcast.fields.checks import EXACT_IN_FLOAT
+from codedcast.inputs.matrix import checked_weights
 
 
 class Stored(str):
@@ -95,19 +96,24 @@ class Numerals:
     def _quickly(self, cells: list[str]) -> Array | None:
         """All the cells at once, provided that none needs care."""
         text = "".join(cells)
-        if "_" in text or ("." in text and (self._mark == "," or "." in self._doubted)):
+        odd_points = "." in text and (self._mark == "," or "." in self._doubted)
+        if "_" in text or (odd_points and any("." in c for c in cells if type(c) is not Stored)):
             return None
-        if self._mark == ",":
-            cells = [cell.replace(",", ".") for cell in cells]
-        if not all(cells):
-            cells = [cell or "0" for cell in cells]
+        digits = [cell.replace(",", ".") for cell in cells] if self._mark == "," else cells
+        if self._exact and ("." in text or "," in text):
+            digits = [cell.removesuffix(".0") for cell in digits]
+        if not all(digits):
+            digits = [cell or "0" for cell in digits]
         read, dtype = (int, np.int64) if self._exact else (float, np.float64)
         try:
-            values: Array = np.fromiter(map(read, cells), dtype, len(cells))
+            values: Array = np.fromiter(map(read, digits), dtype, len(digits))
         except (ValueError, OverflowError):
             return None
-        largest = _SPREADSHEET_INTEGERS if self._exact else FLOAT_INTEGERS
-        return values if ((values > -largest) & (values < largest)).all() else None
+        largest = _SPREADSHEET_INTEGERS if self._exact else EXACT_IN_FLOAT
+        large = np.flatnonzero(~((values > -largest) & (values < largest)))
+        if self._exact:
+            return None if any(isinstance(cells[at], Stored) for at in large) else values
+        return None if len(large) else values
 
     def _number(self, cell: str) -> int | float | complex:
         if not cell or cell.isspace():
@@ -154,7 +160,7 @@ def _plain(cell: str) -> str:
     if not text.isascii():
         text = "".join(" " if char.isspace() else char for char in text)
         text = "".join(str(unicodedata.decimal(char, char)) for char in text)
-        text = text.replace("−", "-").replace("\u2019", "'")
+        text = text.replace("−", "-").replace("\u2019", "'").replace("\uff0e", ".")
     if text[:1] == "(" and text[-1:] == ")" and "j" not in text:
         return "-" + text[1:-1]
     return text

@@ -1,7 +1,8 @@
 """Demands from Python objects: arrays, lists, sparse matrices, mappings and pandas tables."""
 
 import sys
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,24 +12,29 @@ from scipy import sparse
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Field, field_of
 from codedcast.fields.base import Array
+from codedcast.fields.checks import EXACT_IN_FLOAT, WEIGHT, numeric_array
 from codedcast.inputs import long_tables
 from codedcast.inputs.matrix import (
-    FLOAT_INTEGERS,
     Demands,
     check_size,
     from_dense,
     from_entries,
     from_pairs,
 )
-from codedcast.inputs.names import Labels
+from codedcast.inputs.names import Labels, positions
+from codedcast.inputs.numerals import is_name
+
+_SAMPLE_ROWS = 1000
+_WIDEST_LONG_TABLE = 100
 
 
 def from_object(source: Any, field: Field | None, long: Sequence[str] | None) -> Demands:
     """Check any in-memory form of demands. With no `field`, take their own or the reals."""
     if _is_pandas(source, "DataFrame"):
         return _from_frame(source, field or REAL, long)
-    if isinstance(source, list | tuple) and source and all(isinstance(x, Mapping) for x in source):
-        return _from_records(source, field or REAL, long)
+    if isinstance(source, list | tuple) and source and all(map(_names_files, source)):
+        records = [dict(record.items()) for record in source]
+        return _from_records(records, _own_field(records, field) or REAL, long)
     if long is not None:
         raise InputError("--long (long=) names columns, and these demands are not such a table")
     field = _own_field(source, field) or REAL
@@ -42,7 +48,7 @@ def from_object(source: Any, field: Field | None, long: Sequence[str] | None) ->
     if isinstance(source, Mapping):
         return _from_mapping(source, field)
     if isinstance(source, Sequence) or hasattr(source, "__array__"):
-        return from_dense(_exact_array(source), field)
+        return from_dense(_as_array(source, field), field)
     raise InputError(
         "demands must be a matrix, a DataFrame, {user: {file: weight}} or a path, "
         f"not {type(source).__name__}"
@@ -59,6 +65,10 @@ def is_scalar(value: object) -> bool:
 def _is_pandas(value: object, kind: str) -> bool:
     # Whoever holds a pandas object has imported pandas; nobody else should pay for it.
     return isinstance(value, getattr(sys.modules.get("pandas"), kind, ()))
+
+
+def _names_files(want: object) -> bool:
+    return isinstance(want, Mapping) or _is_pandas(want, "Series")
 
 
 def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | None:
@@ -78,28 +88,23 @@ def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | N
     return field or own
 
 
-def _exact_array(values: Any) -> Array:
-    """An array of the values, in which no large integer has been rounded to fit a float."""
-    if np.ma.is_masked(values) if hasattr(values, "mask") else False:
-        raise InputError("the demands have masked weights; fill them, as with .filled(0)")
+def _as_array(values: Any, field: Field) -> Array:
     try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(
-            "the demands are ragged: every user needs one number for each file"
-        ) from None
-    if isinstance(values, np.ndarray) or array.dtype.kind in "biuO":
-        return array
-    if array.dtype.kind in "fc" and not (np.abs(array) >= FLOAT_INTEGERS).any():
-        return array
-    return np.array(values, dtype=object)
+        return numeric_array(values, WEIGHT, field.name)
+    except InputError:
+        # Keep a stray text or None in its place, so that the error can name its user and file.
+        with suppress(ValueError):
+            cells = np.array(values, dtype=object)
+            if any(cell is None or isinstance(cell, str) for cell in cells.flat):
+                return cells
+        raise
 
 
 def _from_sparse(matrix: Any, field: Field) -> Demands:
     if matrix.ndim > 2:
         raise InputError(f"demands must be a users × files matrix, not of shape {matrix.shape}")
-    shape = (1, *matrix.shape)[-2:]
-    check_size(shape[0], shape[1], matrix.nnz)
+    shape = matrix.shape[0] if matrix.ndim == 2 else 1, matrix.shape[-1]
+    check_size(*shape, matrix.nnz)
     entries = sparse.coo_array(matrix).reshape(shape)
     # To scipy, repeated entries mean their ordinary sum, which is not a finite field's sum.
     if field.name in (REAL.name, INTEGERS.name) and not getattr(matrix, "has_canonical_format", 0):
@@ -115,49 +120,77 @@ def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
             raise InputError(
                 f"user {user!r} has {want!r}, not weights; write {{user: {{file: weight}}}}"
             )
-    named = [isinstance(want, Mapping) or _is_pandas(want, "Series") for want in wants]
+    named = [_names_files(want) for want in wants]
     if not any(named):
-        values = _exact_array(wants)
-        return from_dense(values, field, users)
+        return from_dense(_as_array(wants, field), field, users)
     if not all(named):
         raise InputError(
             f"user {users[named.index(True)]!r} names its files, but user "
             f"{users[named.index(False)]!r} does not; use one form for all"
         )
     pairs = [pair for want in wants for pair in want.items()]
-    columns, files = long_tables.numbered(file for file, _ in pairs)
+    files: dict[Hashable, int] = {}
+    columns = long_tables.numbered((file for file, _ in pairs), files)
     rows = np.repeat(np.arange(len(users)), [len(want) for want in wants])
-    return from_pairs(rows, columns, _flat([weight for _, weight in pairs]), field, users, files)
+    weights = _flat([weight for _, weight in pairs], field)
+    return from_pairs(rows, columns, weights, field, users, tuple(files))
 
 
-def _flat(weights: list[Any]) -> Array:
+def _flat(weights: list[Any], field: Field) -> Array:
     for weight in weights:
         if not isinstance(weight, int | float) and not is_scalar(weight):
             raise InputError(f"a weight must be one number, not {weight!r:.60}")
-    return _exact_array(weights)
+    return _as_array(weights, field)
 
 
 def _from_records(
     records: Sequence[Mapping[Any, Any]], field: Field, long: Sequence[str] | None
 ) -> Demands:
-    """A long table as a list of rows, or else one {file: weight} for each unnamed user."""
-    header = list(records[0])
-    sample = [[str(record.get(name, "")) for name in header] for record in records[:1000]]
-    chosen = long_tables.find_columns([str(name) for name in header], sample, long)
-    if chosen is None:
+    """A table as a list of rows, or else one {file: weight} for each unnamed user."""
+    first = records[:_SAMPLE_ROWS]
+    header = list(dict.fromkeys(name for record in first for name in record))
+    chosen = _long_columns(header, ([row.get(name, "") for name in header] for row in first), long)
+    if chosen is not None:
+        users, files, weights = ([record.get(header[at]) for record in records] for at in chosen)
+        return _from_columns(users, files, _flat(weights, field), field)
+    key = next(filter(_heads_users, header), None)
+    if key is None:
         return replace(_from_mapping(dict(enumerate(records)), field), users=None)
-    users, files, weights = ([record.get(header[at]) for record in records] for at in chosen)
-    return _from_columns(users, files, _flat(weights), field)
+    names = [record.get(key) for record in records]
+    _numbered_names(names, "user")
+    positions(names, "user")
+    wants = ({file: weight for file, weight in row.items() if file != key} for row in records)
+    return _from_mapping(dict(zip(names, wants, strict=True)), field)
+
+
+def _heads_users(title: object) -> bool:
+    return bool(long_tables.USER_HEADING.fullmatch(long_tables.heading(str(title))))
+
+
+def _long_columns(
+    header: list[Any], rows: Iterable[Iterable[Any]], long: Sequence[str] | None
+) -> long_tables.Columns | None:
+    if long is None and len(header) > _WIDEST_LONG_TABLE:
+        return None
+    sample = [[str(cell) for cell in row] for row in rows] if long is None else []
+    return long_tables.find_columns([str(title) for title in header], sample, long)
+
+
+def _numbered_names(labels: list[Any], kind: str) -> tuple[Array, Labels]:
+    names: dict[Hashable, int] = {}
+    numbers = long_tables.numbered(labels, names)
+    for name, number in names.items():
+        if name is None or str(name).strip() in ("", "nan", "<NA>", "NaT"):
+            raise InputError(f"row {np.argmax(numbers == number)}, counted from 0, names no {kind}")
+    return numbers, tuple(names)
 
 
 def _from_columns(users: list[Any], files: list[Any], weights: Array, field: Field) -> Demands:
-    rows, user_names = long_tables.numbered(users)
-    columns, file_names = long_tables.numbered(files)
-    for kind, numbers, names in ("user", rows, user_names), ("file", columns, file_names):
-        for number, name in enumerate(names):
-            if name is None or str(name).strip() in ("", "nan", "<NA>", "NaT"):
-                raise InputError(f"row {np.argmax(numbers == number)} names no {kind}")
-    return from_pairs(rows, columns, weights, field, user_names, file_names)
+    rows, user_names = _numbered_names(users, "user")
+    columns, file_names = _numbered_names(files, "file")
+    demands = from_pairs(rows, columns, weights, field, user_names, file_names)
+    long_tables.refuse_respellings(demands)
+    return demands
 
 
 def _from_series(series: Any, field: Field) -> Demands:
@@ -168,32 +201,33 @@ def _from_series(series: Any, field: Field) -> Demands:
 
 
 def _from_frame(frame: Any, field: Field, long: Sequence[str] | None) -> Demands:
-    users, files = _axis_labels(frame.index), _axis_labels(frame.columns)
     check_size(len(frame), len(frame.columns), 0)
-    if long is not None or (users is None and files is not None) or _has_text(frame):
-        sample = [[str(cell) for cell in row] for row in frame.head(1000).to_numpy(dtype=object)]
-        chosen = long_tables.find_columns([str(name) for name in frame.columns], sample, long)
+    titles = frame.columns.tolist()
+    # An index of integers may be what is left of row numbers, after sorting or filtering.
+    numbered_rows = frame.index.dtype.kind in "iu" and frame.index.name is None
+    if long is not None or (numbered_rows and any(isinstance(title, str) for title in titles)):
+        chosen = _long_columns(titles, _first_rows(frame), long)
         if chosen is not None:
             user, file, weight = (frame.iloc[:, at] for at in chosen)
             return _from_columns(user.tolist(), file.tolist(), weight.to_numpy(), field)
-    if _has_text(frame):
-        raise InputError(
-            "the DataFrame has text among its weights; if a column names the users, "
-            "make it the index with .set_index()"
-        )
+        first = frame.iloc[:, 0].tolist()
+        if _heads_users(titles[0]) or all(isinstance(x, str) and is_name(x) for x in first):
+            _numbered_names(first, "user")
+            frame = frame.iloc[:, 1:].set_axis(first)
+    users, files = _axis_labels(frame.index), _axis_labels(frame.columns)
     if hasattr(frame, "sparse") and all(dtype.fill_value == 0 for dtype in frame.dtypes):
         entries = frame.sparse.to_coo()
         return from_entries(
             entries.row, entries.col, entries.data, frame.shape, field, users, files
         )
     values = frame.to_numpy()
-    if values.dtype.kind in "fc" and (np.abs(values) >= FLOAT_INTEGERS).any():
+    if values.dtype.kind in "fc" and (np.abs(values) >= EXACT_IN_FLOAT).any():
         values = frame.astype(object).to_numpy()
     return from_dense(values, field, users, files)
 
 
-def _has_text(frame: Any) -> bool:
-    return any(isinstance(cell, str) for cell in frame.iloc[0])
+def _first_rows(frame: Any) -> Iterator[Any]:
+    yield from frame.head(_SAMPLE_ROWS).itertuples(index=False, name=None)
 
 
 def _axis_labels(axis: Any) -> Labels | None:

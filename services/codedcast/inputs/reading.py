@@ -13,6 +13,8 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields.base import Array
 
+_MAPPED_BYTES = 64 * 2**20
+
 # What NumPy's, SciPy's and the standard library's readers raise for a damaged file.
 _DAMAGE = (
     ValueError,
@@ -28,8 +30,8 @@ _DAMAGE = (
 
 def as_path(source: str | os.PathLike[str]) -> Path:
     """The path that a user means, with ~ for the home folder."""
-    if not os.fspath(source):
-        raise InputError("the path is empty")
+    if not os.fspath(source) or "\0" in os.fspath(source):
+        raise InputError(f"{source!r} is not a path")
     return Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~name)
 
 
@@ -50,9 +52,12 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: this is not a valid {path.suffix} file: {error}") from None
 
 
-def map_array(path: Path) -> Array:
-    """A read-only view of a .npy file. Nothing is unpickled, and a cut-off file is an error."""
-    return np.asarray(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call]
+def read_array(path: Path) -> Array:
+    """The array in a .npy file, memory-mapped if it is large. Nothing is unpickled."""
+    if path.stat().st_size > _MAPPED_BYTES:
+        return np.asarray(np.lib.format.open_memmap(path, mode="c"))
+    with path.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import stat
 import zipfile
@@ -45,14 +46,15 @@ def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) ->
     if len(arrays) < len(results):
         raise InputError("two users' names are the same as text, so their results can't be saved")
     for name, array in arrays.items():
-        if "\0" in name or array.dtype.hasobject:
+        shadowed = name.endswith(".npy") and f"{name}.npy" in arrays
+        if shadowed or array.dtype.hasobject or re.search("[\0\ud800-\udfff]", name):
             raise InputError(f"a .npz can't hold the name or the result of the user {name!r}")
     # np.savez takes names as keywords, which clash with its own, and changes the extension.
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             # np.load looks for the exact entry first, so "a" stored as "a.npy" would be found
             # in place of a user called "a.npy". An entry needs no extension to be read.
-            bare = f"{name}.npy" in arrays and not name.endswith(".npy")
+            bare = f"{name}.npy" in arrays
             with archive.open(name if bare else f"{name}.npy", "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 

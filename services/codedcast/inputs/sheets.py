@@ -1,21 +1,28 @@
-"""Delimited text and workbooks, as numbered rows of text cells."""
+"""A table as numbered rows of text cells, and how delimited text becomes one."""
 
 import csv
-import datetime
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from codedcast.errors import InputError
-from codedcast.fields import Field
-from codedcast.inputs.numerals import Numerals, Stored, decimal_mark, is_number
+from codedcast.fields import Array, Field
+from codedcast.inputs.names import as_text
+from codedcast.inputs.numerals import Numerals, decimal_mark, is_number
 
 Row = tuple[int, list[str]]
 """A row's number, counted from 1 as an editor shows it, and its cells."""
 
+Batch = tuple[list[int], list[list[str]]]
+"""Some rows' numbers, and their cells."""
+
+_BATCH_CELLS = 16_384
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
+_NOT_A_ROW = re.compile(r"sep=.?|```\w*")  # a hint for Excel, or a Markdown fence
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,12 @@ class Sheet:
 
     doubt_points: bool = False
     """Whether it may come from a locale in which 1.234 is a whole number."""
+
+    left: int = 0
+    """How many blank columns were cut from the start of each row."""
+
+    def cell(self, row: int, column: int) -> str:
+        return cell_name(row, column + self.left)
 
     def rows(self, start: int = 1) -> Iterator[Row]:
         """The rows that are not blank, from the row numbered `start` on."""
@@ -47,21 +60,53 @@ class Sheet:
             raise InputError("the file is empty")
         return sample
 
-    def body(self, start: int, width: int) -> Iterator[Row]:
+    def body(self, start: int, width: int) -> Iterator[Batch]:
         """The rows from `start` on, each of exactly `width` cells."""
-        for number, cells in self.rows(start):
-            if len(cells) != width:
+        source = self.rows(start)
+        while True:
+            numbers, rows = [], []
+            for number, cells in islice(source, 1 + _BATCH_CELLS // width):
                 if len(cells) < width or any(map(str.strip, cells[width:])):
                     raise InputError(
                         f"row {number}, which starts with {cells[0]!r:.40}, has {len(cells)} "
                         f"cells, but the table has {width} columns"
                     )
-                cells = cells[:width]
-            yield number, cells
+                numbers.append(number)
+                rows.append(cells if len(cells) == width else cells[:width])
+            if not rows:
+                return
+            yield numbers, rows
 
-    def numerals(self, field: Field, weights: Iterable[list[str]]) -> Numerals:
-        """A reader for this sheet's numbers, given the cells that hold its weights."""
-        return Numerals(field, decimal_mark(weights), self.doubt_points)
+    def names(self, batch: Batch, column: int, kind: str) -> list[str]:
+        """The names in one column of a batch, none of which may be missing."""
+        numbers, rows = batch
+        names = [as_text(row[column]) for row in rows]
+        if not all(names):
+            raise InputError(
+                f"{self.cell(numbers[names.index('')], column)} names no {kind}; "
+                "fill it in, or delete the row if it holds totals or units"
+            )
+        return names
+
+    def weights(
+        self, start: int, width: int, columns: list[int], field: Field
+    ) -> Iterator[tuple[Batch, Array]]:
+        """Each batch of the body, with the weights in `columns` as a rows × columns array."""
+        run = slice(columns[0], columns[-1] + 1)
+
+        def cells_of(rows: list[list[str]]) -> list[str]:
+            if run.stop - run.start == len(columns):
+                return list(chain.from_iterable(row[run] for row in rows))
+            return [row[at] for row in rows for at in columns]
+
+        def place(numbers: list[int], at: int) -> str:
+            return self.cell(numbers[at // len(columns)], columns[at % len(columns)])
+
+        mark = decimal_mark(cells_of(rows) for _, rows in self.body(start, width))
+        numerals = Numerals(field, mark, self.doubt_points)
+        for numbers, rows in self.body(start, width):
+            weights = numerals.weights(cells_of(rows), partial(place, numbers))
+            yield (numbers, rows), weights.reshape(len(rows), -1)
 
 
 def cell_name(row: int, column: int) -> str:
@@ -82,7 +127,7 @@ def open_text(path: Path) -> Sheet:
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
             try:
                 for cells in reader:
-                    if not (cells and cells[0].startswith(("sep=", "```"))):
+                    if len(cells) > 2 or not _NOT_A_ROW.fullmatch("".join(cells)):
                         yield reader.line_num, cells
             except csv.Error as error:
                 if strict:
@@ -95,57 +140,19 @@ def open_text(path: Path) -> Sheet:
 def _delimiter(split_by: Callable[[str], Sheet]) -> str:
     # csv.Sniffer is misled by titles and decimal commas. Commas may be part of numbers, so any
     # other mark that splits most rows wins over them, and spaces count only between numbers.
+    fallback = None
     for delimiter in "\t;|, ":
-        rows = [cells for _, cells in islice(split_by(delimiter).rows(), 20)]
+        rows = [cells for _, cells in islice(split_by(delimiter).rows(), 30)]
         split = [cells for cells in rows if len(cells) > 1]
         if delimiter == " ":
             split = [cells for cells in split if all(map(is_number, cells[1:]))]
-        last_two = len(split) > 1 and split[-2:] == rows[-2:] and len(rows[-1]) == len(rows[-2])
-        if 2 * len(split) > len(rows) or last_two:
+        ends_split = len(split) > 1 and split[-2:] == rows[-2:]
+        if 2 * len(split) <= len(rows) and not ends_split:
+            continue
+        padding = all(cells[0].endswith((",", ";")) for cells in split)
+        if padding or not any(any(cells[1:]) for cells in split):
+            continue
+        if any(is_number(cell.strip()) for cells in split for cell in cells):
             return delimiter
-    return ","
-
-
-def open_workbook(path: Path) -> Sheet:
-    """The one visible sheet of a workbook that holds a table of numbers."""
-    import python_calamine as calamine
-
-    tables: dict[str, list[Row]] = {}
-    try:
-        with calamine.CalamineWorkbook.from_path(path) as book:
-            for about in book.sheets_metadata:
-                if (about.typ, about.visible) == (
-                    calamine.SheetTypeEnum.WorkSheet,
-                    calamine.SheetVisibleEnum.Visible,
-                ):
-                    sheet = book.get_sheet_by_name(about.name)
-                    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                    tables[about.name] = [
-                        (number, [_cell_text(cell) for cell in row])
-                        for number, row in enumerate(rows, 1)
-                    ]
-    except calamine.CalamineError as error:
-        raise InputError(f"this is not a workbook that can be read: {error}") from None
-    names = [
-        name
-        for name, table in tables.items()
-        if any(is_number(cell.strip()) for _, cells in table for cell in cells)
-    ]
-    if not names:
-        raise InputError("no visible sheet holds any numbers")
-    if len(names) > 1:
-        raise InputError(
-            f"the sheets {', '.join(map(repr, names))} all hold numbers; "
-            "hide or delete all but the one with the demands"
-        )
-    return Sheet(lambda: tables[names[0]], doubt_points=True)
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, str | bool):
-        return str(cell)
-    if isinstance(cell, int | float):
-        return Stored(repr(cell).removesuffix(".0"))
-    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
-        return str(cell)
-    return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!
+        fallback = fallback or delimiter
+    return fallback or ","

@@ -1,7 +1,6 @@
 """Wide tables, which have a row for each user and a column for each file."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields import Field
 from codedcast.inputs.matrix import Demands, check_size, from_entries
-from codedcast.inputs.names import as_text
-from codedcast.inputs.sheets import Sheet, cell_name
+from codedcast.inputs.sheets import Batch, Sheet
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -26,48 +24,60 @@ class Wide:
     weight_columns: list[int]
     user_column: int | None
     files: tuple[str, ...] | None
+    blank_columns: tuple[int, ...] = ()
 
 
 def read_wide(sheet: Sheet, layout: Wide, field: Field) -> Demands:
     """Read row by row, keeping only the weights that are not zero."""
     wanted = layout.weight_columns
     check_size(1, len(wanted), 0)
-    run = slice(wanted[0], wanted[-1] + 1)
-
-    def body() -> Iterator[tuple[int, str, list[str]]]:
-        for number, cells in sheet.body(layout.start, layout.width):
-            user = "" if layout.user_column is None else as_text(cells[layout.user_column])
-            if layout.user_column is not None and not user:
-                raise InputError(
-                    f"{cell_name(number, layout.user_column)} names no user; "
-                    "fill it in, or delete the row if it holds totals or units"
-                )
-            adjacent = run.stop - run.start == len(wanted)
-            yield number, user, cells[run] if adjacent else [cells[at] for at in wanted]
-
-    numerals = sheet.numerals(field, (cells for _, _, cells in body()))
-    users, columns, values, count = [], [], [], 0
-    for number, user, cells in body():
-        weights = numerals.weights(cells, lambda at: cell_name(number, wanted[at]))  # noqa: B023
-        kept = np.flatnonzero(weights).astype(np.int32)
-        users.append(user)
-        columns.append(kept)
-        values.append(weights[kept])
-        count += len(kept)
-        check_size(len(users), len(wanted), count)
-    if not users:
-        raise InputError("the table has a header but no weights")
+    users: list[str] = []
+    parts, height, count, blanks = [], 0, 0, False
+    for batch, weights in sheet.weights(layout.start, layout.width, wanted, field):
+        _refuse_stray_cells(sheet, batch, layout.blank_columns)
+        if layout.user_column is not None:
+            users += sheet.names(batch, layout.user_column, "user")
+        elif not blanks:
+            blanks = not all(row[at] for row in batch[1] for at in wanted)
+        rows, columns = (axis.astype(np.int32) for axis in np.nonzero(weights))
+        parts.append((rows + height, columns, weights[rows, columns]))
+        height, count = height + len(weights), count + len(rows)
+        check_size(height, len(wanted), count)
+    if blanks:
+        _refuse_empty_rows(sheet, layout)
+    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     demands = from_entries(
-        np.repeat(np.arange(len(users), dtype=np.int32), [len(kept) for kept in columns]),
-        np.concatenate(columns),
-        np.concatenate(values),
-        (len(users), len(wanted)),
+        rows,
+        columns,
+        values,
+        (height, len(wanted)),
         field,
         None if layout.user_column is None else tuple(users),
         layout.files,
     )
     _refuse_totals(demands)
     return demands
+
+
+def _refuse_stray_cells(sheet: Sheet, batch: Batch, blank_columns: tuple[int, ...]) -> None:
+    for at in blank_columns:
+        for number, cells in zip(*batch, strict=True):
+            if cells[at].strip():
+                raise InputError(f"{sheet.cell(number, at)} is in a column that has no heading")
+
+
+def _refuse_empty_rows(sheet: Sheet, layout: Wide) -> None:
+    """Where users go by position and zeros are left empty, dropping a row could shift them."""
+    empty = None
+    for number, cells in sheet.read():
+        if not any(map(str.strip, cells)):
+            if number >= layout.start and len(cells) >= layout.width:
+                empty = empty or number
+        elif empty:
+            raise InputError(
+                f"row {empty} could be a gap, or a user whose weights are all zero; "
+                "delete it, or write a 0 in it"
+            )
 
 
 def _refuse_totals(demands: Demands) -> None:
