@@ -25,9 +25,11 @@ def open_workbook(path: Path) -> Sheet:
     formulas = _inspect(path)
     merges = path.suffix.lower() != ".ods"  # calamine knows them only in Excel's formats
     try:
-        with calamine.CalamineWorkbook.from_path(path, load_merged_cells=merges) as book:
+        with calamine.CalamineWorkbook.from_path(path) as book:
             tables = {
-                about.name: _cells(book.get_sheet_by_name(about.name), merges)
+                about.name: _cells(
+                    book.get_sheet_by_name(about.name, load_merged_cells=merges), merges
+                )
                 for about in book.sheets_metadata
                 if about.typ == calamine.SheetTypeEnum.WorkSheet
                 and about.visible == calamine.SheetVisibleEnum.Visible
