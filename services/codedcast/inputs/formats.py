@@ -56,7 +56,7 @@ def _archive(path: Path) -> object:
     if {"format", "shape", "data"} <= arrays.keys() and arrays["format"].dtype.kind in "SU":
         try:
             matrix = sparse.load_npz(path)
-        except (KeyError, NotImplementedError) as error:
+        except KeyError as error:
             raise InputError(f"this is not a whole sparse matrix: {error}") from None
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)  # SciPy's kernels trust the indices

@@ -21,7 +21,7 @@ _DAMAGE = (
     EOFError,
     OverflowError,
     MemoryError,
-    RecursionError,
+    RuntimeError,  # zipfile, for an encrypted entry or an unknown compression
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,

@@ -149,3 +149,11 @@ def test_a_missing_path_and_a_folder_are_refused(tmp_path):
         load_demands(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="folder"):
         load_demands(tmp_path)
+
+
+def test_an_archive_with_an_unknown_compression_is_refused(tmp_path, write):
+    np.savez(tmp_path / "d.npz", MATRIX)
+    data = bytearray((tmp_path / "d.npz").read_bytes())
+    data[data.index(b"PK\x01\x02") + 10] = 99
+    with pytest.raises(InputError, match="compression"):
+        load_demands(write(bytes(data), ".npz"))
