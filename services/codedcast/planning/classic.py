@@ -1,14 +1,17 @@
 """The four schemes from the literature, on D in the order given."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from codedcast.fields.base import Array
-from codedcast.planning.blocks import Blocks, gather, whole
-from codedcast.planning.factors import UNCODED, Factors, Lines, join, owners, places
+from codedcast.planning.blocks import Members, gather, whole
+from codedcast.planning.elimination import ranks
+from codedcast.planning.factors import UNCODED, Factors, Lines, join, offsets, owners, places
 from codedcast.planning.problem import Problem
 from codedcast.planning.tiles import code_tiles
+
+_LARGE_TILE = 1 << 18
 
 
 def unicast(problem: Problem) -> Factors:
@@ -30,13 +33,12 @@ def broadcast(problem: Problem) -> Factors:
 
 def tessellated(problem: Problem) -> Factors:
     """Each Δ × M tile takes as many mixes as its rank (Khalesi and Elia)."""
-    return join(code_tiles(problem, tiles) for tiles in grid(problem, problem.capacity))
+    return _code_grid(problem, problem.capacity)
 
 
 def nullspace(problem: Problem) -> Factors:
     """Each Δ × (Δ + M − 1) tile takes at most Δ mixes (Theorem 1)."""
-    width = problem.fanout + problem.capacity - 1
-    return join(code_tiles(problem, tiles) for tiles in grid(problem, width))
+    return _code_grid(problem, problem.fanout + problem.capacity - 1)
 
 
 CLASSIC: dict[str, Callable[[Problem], Factors]] = {
@@ -54,13 +56,48 @@ def uncoded_rates(problem: Problem) -> dict[str, int]:
     }
 
 
-def grid(problem: Problem, width: int) -> Iterable[Blocks]:
-    """The tiles of Δ users and `width` files."""
-    users, files = problem.matrix.shape
-    if 2 * problem.matrix.nnz >= users * files:
-        return [whole(problem).cut(problem.fanout, width)]
-    return gather(problem, tile_of(problem, width))
+def _code_grid(problem: Problem, width: int) -> Factors:
+    if _mostly_filled(problem):
+        return code_tiles(problem, whole(problem).cut(problem.fanout, width))
+    group = problem.users // problem.fanout * problem.matrix.shape[1] + problem.files // width
+    uncoded: list[Factors] = []
+    if problem.fanout * width > _LARGE_TILE:
+        uncoded, left = _spare_large_tiles(problem, group)
+        problem, group = problem.only(left), group[left]
+    return join([*(code_tiles(problem, tiles) for tiles in gather(problem, group)), *uncoded])
 
 
-def tile_of(problem: Problem, width: int) -> Array:
-    return problem.users // problem.fanout * int(problem.matrix.shape[1]) + problem.files // width
+def _mostly_filled(problem: Problem) -> bool:
+    return bool(2 * problem.matrix.nnz >= problem.matrix.shape[0] * problem.matrix.shape[1])
+
+
+def _spare_large_tiles(problem: Problem, group: Array) -> tuple[list[Factors], Array]:
+    """Send large, sparse tiles uncoded where Δ transmissions do, so that none is made dense.
+
+    Also gives the non-zeros that are left.
+    """
+    group = np.unique(group, return_inverse=True)[1]
+    rows, columns = Members.of(group, problem.users), Members.of(group, problem.files)
+    row_sizes = np.bincount(offsets(rows.counts)[group] + rows.place)
+    sums = np.bincount(owners(rows.counts), -(-row_sizes // problem.capacity))
+    large = rows.counts * columns.counts > np.maximum(_LARGE_TILE, 4 * np.bincount(group))
+    spared = large & (np.minimum(sums, columns.counts) <= problem.fanout)
+    parts = [
+        (unicast if sums[tile] <= columns.counts[tile] else broadcast)(problem.only(group == tile))
+        for tile in np.flatnonzero(spared)
+    ]
+    return parts, ~spared[group]
+
+
+def may_reach(problem: Problem, scheme: str, rate: int) -> bool:
+    """False if a cheap count proves that the scheme needs more than this rate."""
+    if scheme in ("unicast", "broadcast"):
+        return uncoded_rates(problem)[scheme] <= rate
+    if not _mostly_filled(problem):
+        return True
+    if scheme == "nullspace":
+        tiles = whole(problem).cut(problem.fanout, problem.fanout + problem.capacity - 1).weights
+        return bool((tiles.any(axis=1).sum(axis=1) - problem.capacity + 1).clip(0).sum() <= rate)
+    tiles = whole(problem).cut(problem.fanout, problem.capacity).weights
+    side = rate // len(tiles) + 2
+    return bool(ranks(problem.field, tiles[:, :side, :side]).sum() <= rate)

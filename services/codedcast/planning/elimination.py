@@ -13,7 +13,9 @@ NOISE = 32 * float(np.finfo(np.float64).eps)
 LARGEST_COEFFICIENT = 2.0
 
 _SUSPECT = 1e-9
+_FEW_CELLS = 1 << 11
 _CACHED_CELLS = 1 << 15
+_LARGE_SIDE = 129  # from here on, a batch is a single tile
 
 
 def reduce(field: Field, tiles: Array, transposed: bool = False) -> tuple[Array, Array]:
@@ -46,6 +48,32 @@ def _reduce(tiles: Array, transposed: bool) -> tuple[Array, Array]:
         reduced, pivots = _reduce(tiles * scales, transposed=False)
         return reduced * np.take_along_axis(scales[:, 0], pivots, 1)[..., None] / scales, pivots
     tiles = tiles * balance(tiles, axis=2)
+    large = min(tiles.shape[1:]) >= _LARGE_SIDE and len(tiles) == 1
+    reduced, pivots = (_householder(tiles[0]) if large else None) or _eliminate(tiles)
+    _exchange_pivots(reduced, pivots)
+    return reduced, pivots
+
+
+def _householder(tile: Array) -> tuple[Array, Array] | None:
+    """LAPACK's pivoted QR. None if its rank, judged on the whole tile, drops a small column."""
+    from scipy.linalg import qr, solve_triangular
+
+    upper, order = qr(tile, mode="r", pivoting=True, check_finite=False)
+    sizes = np.abs(np.diag(upper))
+    rank = np.count_nonzero(sizes > NOISE * sizes[0])
+    dropped = np.abs(upper[rank:]).max(axis=0, initial=0)
+    if not rank or (dropped > NOISE * np.abs(upper).max(axis=0)).any():
+        return None
+    reduced, pivots = np.zeros_like(tile), np.full(len(tile), -1)
+    pivots[:rank] = order[:rank]
+    reduced[:rank, order[rank:]] = solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+    reduced[np.arange(rank), order[:rank]] = 1
+    return reduced[None], pivots[None]
+
+
+def _eliminate(tiles: Array) -> tuple[Array, Array]:
+    if tiles.size <= _FEW_CELLS:
+        return _gauss_jordan(tiles, flush=True)
     reduced, pivots = _gauss_jordan(tiles.copy(), flush=False)
     # Tracking noise doubles the work, so only tiles that show a sign of it are done again.
     rank, width = (pivots >= 0).sum(axis=1), tiles.any(axis=1).sum(axis=1)
@@ -53,7 +81,6 @@ def _reduce(tiles: Array, transposed: bool) -> tuple[Array, Array]:
     suspect |= rank < np.minimum(width, tiles.any(axis=2).sum(axis=1))
     if suspect.any():
         reduced[suspect], pivots[suspect] = _gauss_jordan(tiles[suspect], flush=True)
-    _exchange_pivots(reduced, pivots)
     return reduced, pivots
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from codedcast.fields.base import Array
 
 UNCODED = -1
-"""The piece of a transmission that is decoded without cancelling anything."""
+"""The piece of a lone sum or raw subfunction, which is in no tile or strip."""
 
 
 def ceil_div(top: int, bottom: int) -> int:
@@ -31,7 +31,14 @@ def owners(sizes: Array) -> Array:
 def places(sizes: Array) -> Array:
     """For each element of consecutive runs of these sizes, its place in its run."""
     bounds = offsets(sizes)
-    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes)
+    return np.asarray(np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes))
+
+
+def occurrences(labels: Array) -> Array:
+    """For each label, how many equal ones come before it."""
+    before = np.empty(len(labels), np.int64)
+    before[np.argsort(labels, kind="stable")] = places(np.bincount(labels))
+    return before
 
 
 class Lines(NamedTuple):
@@ -76,7 +83,7 @@ class Factors(NamedTuple):
     """Each one's row of A."""
 
     piece: Array
-    """Equal for the transmissions that are decoded together."""
+    """Equal for the transmissions of one tile or woven strip."""
 
     @property
     def rate(self) -> int:
@@ -90,7 +97,7 @@ class Factors(NamedTuple):
         return Factors(self.heard.select(kept), self.mixed.select(kept), self.piece[kept])
 
 
-def join(parts: Iterable[Factors]) -> Factors:
+def join(parts: Iterable[Factors], same_pieces: bool = False) -> Factors:
     """The factors of a sum of matrices, from those of its terms."""
     filled = [part for part in parts if part.rate]
     if len(filled) == 1:
@@ -101,7 +108,7 @@ def join(parts: Iterable[Factors]) -> Factors:
     pieces, first = [], 0
     for part in filled:
         pieces.append(np.where(part.piece == UNCODED, UNCODED, part.piece + first))
-        first += int(part.piece.max()) + 1
+        first += 0 if same_pieces else int(part.piece.max()) + 1
     return Factors(
         Lines(*map(np.concatenate, zip(*(part.heard for part in filled), strict=True))),
         Lines(*map(np.concatenate, zip(*(part.mixed for part in filled), strict=True))),

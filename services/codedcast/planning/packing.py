@@ -22,18 +22,24 @@ def union(lines: csr_array, group: Array) -> csr_array:
     return csr_array(members, (len(sizes), len(group))) @ pattern
 
 
-def pack(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> Array:
-    """A server for each transmission, given Cᵀ and A with sorted indices."""
+def pack(
+    heard: csr_array, mixed: csr_array, capacity: int, fanout: int, server: Array | None = None
+) -> Array:
+    """A server for each transmission, given Cᵀ and A with sorted indices.
+
+    Transmissions that already share a `server` stay together.
+    """
     count = mixed.shape[0]
-    server = np.arange(count)
     if not count:
-        return server
+        return np.arange(0)
+    if server is None:
+        many = count > _EXHAUSTIVE
+        server = _merge_equal(heard, mixed, capacity, fanout) if many else np.arange(count)
     files, users = mixed, heard
-    if count > _EXHAUSTIVE:
-        server = _merge_equal(heard, mixed, capacity, fanout)
-        if server.max() + 1 < count:
-            files, users = union(mixed, server), union(heard, server)
-            files.sort_indices()
+    if server.max() + 1 < count:
+        files, users = union(mixed, server).sorted_indices(), union(heard, server)
+    else:
+        server = np.arange(count)
     # In order of their middle subfunction, neighbours have the most in common.
     middle = files.indices[(files.indptr[:-1] + files.indptr[1:] - 1) // 2]
     host = _first_fit(users, files, middle, capacity, fanout)

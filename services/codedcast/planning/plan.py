@@ -44,7 +44,7 @@ class Plan:
         self.fanout = problem.fanout
         self.rate = factors.rate
         self.piece_of = factors.piece
-        """For each transmission, the coded piece that it belongs to, or -1."""
+        """For each transmission, the tile or strip that it belongs to, or -1."""
         self.encoding = _canonical(factors.mixed.matrix(files), problem)
         """A, R × K: what each transmission mixes."""
         self.listeners = _canonical(factors.heard.matrix(users), problem)

@@ -4,9 +4,12 @@ from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
 from codedcast.fields.base import Field
+from codedcast.planning.auto import candidates
 from codedcast.planning.classic import CLASSIC
 from codedcast.planning.limits import Limits, check_scheme
+from codedcast.planning.packing import pack
 from codedcast.planning.plan import Plan
+from codedcast.planning.pool import pooled
 from codedcast.planning.problem import Problem
 
 
@@ -14,11 +17,46 @@ def make_plan(matrix: csr_array, field: Field, limits: Limits, scheme: str = "au
     """Plan a canonical L × K matrix of checked weights."""
     check_scheme(scheme)
     problem = Problem.of(matrix, field, limits)
-    names = list(CLASSIC) if scheme == "auto" else [scheme]
-    plans = [Plan(problem, name, CLASSIC[name](problem)) for name in names]
-    if limits.servers is not None:
-        fewest = min(plan.server_count for plan in plans)
-        if fewest > limits.servers:
-            raise InputError(f"these limits need {fewest} servers, not {limits.servers}")
-        plans = [plan for plan in plans if plan.server_count <= limits.servers]
-    return min(plans, key=lambda plan: plan.rate)
+    if scheme == "auto" and problem.matrix.nnz:
+        return _auto(problem, limits.servers)
+    name = "unicast" if scheme == "auto" else scheme
+    plan = Plan(problem, name, CLASSIC[name](problem))
+    if limits.servers is not None and plan.server_count > limits.servers:
+        raise _too_few(problem, f"the {name} scheme", plan.server_count, limits.servers)
+    return plan
+
+
+def _auto(problem: Problem, servers: int | None) -> Plan:
+    found = candidates(problem)
+    rate = min(factors.rate for _, factors in found)
+    best = _best([Plan(problem, name, factors) for name, factors in found if factors.rate == rate])
+    if servers is None or best.server_count <= servers:
+        return best
+
+    built = {name for name, _ in found}
+    found += [(name, scheme(problem)) for name, scheme in CLASSIC.items() if name not in built]
+    plans = [Plan(problem, name, factors) for name, factors in found]
+    for factors, server in pooled(problem, servers):
+        plan = Plan(problem, "pooled", factors)
+        plan.server_of = pack(plan.listeners, plan.encoding, plan.capacity, plan.fanout, server)
+        plans.append(plan)
+    fitting = [plan for plan in plans if plan.server_count <= servers]
+    if not fitting:
+        raise _too_few(problem, "the plan", min(plan.server_count for plan in plans), servers)
+    return _best(fitting)
+
+
+def _best(plans: list[Plan]) -> Plan:
+    """The fewest transmissions, then evaluations, then deliveries, then the first."""
+    rate = min(plan.rate for plan in plans)
+    tied = [plan for plan in plans if plan.rate == rate]
+    if len(tied) == 1:
+        return tied[0]
+    return min(tied, key=lambda plan: (plan.evaluations, plan.deliveries))
+
+
+def _too_few(problem: Problem, what: str, needed: int, servers: int) -> InputError:
+    return InputError(
+        f"with capacity {problem.capacity} and fanout {problem.fanout}, {what} needs {needed} "
+        f"servers, but servers is {servers}; allow more servers, or raise capacity or fanout"
+    )

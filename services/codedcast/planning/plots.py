@@ -49,7 +49,11 @@ def plot_plan(plan: Plan, file: File) -> None:
         f"{plan.scheme}: {plan.rate:,} transmissions from {plan.server_count:,} servers "
         f"(capacity {plan.capacity:,}, fanout {plan.fanout:,})"
     )
-    kinds = {_SUM: "sum for one user", _RAW: "uncoded multicast", _CODED: "coded: a colour a piece"}
+    kinds = {
+        _SUM: "sum for one user",
+        _RAW: "raw multicast",
+        _CODED: "tiles and strips, a colour each",
+    }
     handles = [Patch(color=_COLOURS[kind], label=text) for kind, text in kinds.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(file, dpi=110)

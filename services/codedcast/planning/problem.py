@@ -40,7 +40,7 @@ class Problem:
 
     @cached_property
     def row_sizes(self) -> Array:
-        return np.diff(self.matrix.indptr)
+        return np.asarray(np.diff(self.matrix.indptr), np.int64)
 
     @cached_property
     def column_sizes(self) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks
 from codedcast.planning.elimination import reduce
-from codedcast.planning.factors import UNCODED, Factors, Lines, join
+from codedcast.planning.factors import Factors, Lines, join
 from codedcast.planning.problem import Problem
 
 
@@ -33,9 +33,10 @@ def code_tiles(problem: Problem, tiles: Blocks, capacity: int | None = None) -> 
     coded = Factors(
         heard=Lines.of_dense(tiles.weights[tile, :, pivot], tiles.users[tile]),
         mixed=Lines.of_dense(encoding[tile, row], tiles.files[tile]),
-        piece=np.where((shared & ~raw).any(axis=1)[tile], tile, UNCODED),
+        piece=tile,
     )
-    return join([coded, raw_columns(tiles, raw), row_sums(tiles, listening & plain[:, None])])
+    sums = row_sums(tiles, listening & plain[:, None])
+    return join([coded, raw_columns(tiles, raw), sums], same_pieces=True)
 
 
 def row_sums(tiles: Blocks, chosen: Array) -> Factors:
@@ -46,7 +47,7 @@ def row_sums(tiles: Blocks, chosen: Array) -> Factors:
     return Factors(
         heard=Lines.units(tiles.users[tile, row], like=tiles.weights),
         mixed=Lines.of_dense(tiles.weights[tile, row], tiles.files[tile]),
-        piece=np.full(len(tile), UNCODED),
+        piece=tile,
     )
 
 

@@ -1,0 +1,118 @@
+"""Find the dense strips hidden in a sparse matrix. Only the pattern of non-zeros matters here."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields.base import Array
+from codedcast.planning.factors import owners, places
+from codedcast.planning.problem import Problem
+
+# A search looks at this many of the seed's files and of each file's users, and keeps the users
+# that overlap the seed most. So its cost does not grow with the matrix.
+_FILES = 256
+_USERS = 192
+_CANDIDATES = 48
+_TALLEST = 32
+_FURTHER_TILE = 0.95  # the share of its first tile that another in the same strip must cover
+
+_PATIENCE = 200  # fruitless seeds before the search is given up; each find allows a few more
+_CAREFUL = 30_000  # up to this many non-zeros, the best strips are always taken first
+
+
+class Cluster(NamedTuple):
+    entries: Array
+    """The non-zeros of D that it covers."""
+    transposed: bool
+    worth: float
+    """Non-zeros covered by each of its transmissions."""
+
+
+class _View:
+    """D or Dᵀ, with the number that each non-zero has in D."""
+
+    def __init__(self, numbers: csr_array, capacity: int, fanout: int, transposed: bool) -> None:
+        self.bounds, self.lines, self.entries = numbers.indptr, numbers.indices, numbers.data
+        self.sizes = np.diff(self.bounds)
+        self.capacity, self.fanout, self.transposed = capacity, fanout, transposed
+
+
+def find_clusters(problem: Problem) -> list[Cluster]:
+    """Greedily take strips of whole tiles that carry more per transmission than plain sums can."""
+    matrix, capacity, fanout = problem.matrix, problem.capacity, problem.fanout
+    if min(capacity, fanout) == 1:
+        return []
+    numbers = csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
+    views = (
+        _View(numbers, capacity, fanout, False),
+        _View(numbers.T.tocsr(), fanout, capacity, True),
+    )
+    left = np.ones(matrix.nnz, bool)
+    best, plain = capacity + fanout - 1, max(capacity, fanout)
+    # A seed's last worth stands in for its present one, which is seldom higher.
+    seeds = [
+        (-float(best), -size / view.capacity, side, line)
+        for side, view in enumerate(views)
+        for line, size in enumerate(view.sizes.tolist())
+        if size > plain
+    ]
+    heapq.heapify(seeds)
+    clusters: list[Cluster] = []
+    fruitless = 0
+    while seeds and fruitless < _PATIENCE + 4 * len(clusters):
+        _, priority, side, line = heapq.heappop(seeds)
+        cluster = _grow(views[side], views[1 - side], left, line)
+        if cluster is None or cluster.worth <= plain:
+            fruitless += 1
+            continue
+        if not seeds or cluster.worth >= -seeds[0][0] or matrix.nnz > _CAREFUL:
+            clusters.append(cluster)
+            left[cluster.entries] = False
+            priority *= 0.7
+        heapq.heappush(seeds, (-cluster.worth, priority, side, line))
+    return clusters
+
+
+def _grow(rows: _View, columns: _View, left: Array, seed: int) -> Cluster | None:
+    """From one user, add the one who best shares its files, again and again."""
+    span = slice(rows.bounds[seed], rows.bounds[seed + 1])
+    files = rows.lines[span][left[rows.entries[span]]][: max(_FILES, 2 * rows.capacity)]
+    if len(files) <= max(rows.capacity, rows.fanout):
+        return None
+    sizes = np.minimum(columns.sizes[files], _USERS)
+    skipped = (columns.sizes[files] - sizes) * seed // len(rows.sizes)
+    column = owners(sizes)
+    at = (columns.bounds[files] + skipped)[column] + places(sizes)
+    open_ = left[columns.entries[at]]
+    at, column = at[open_], column[open_]
+    _, row, overlaps = np.unique(columns.lines[at], return_inverse=True, return_counts=True)
+    if len(overlaps) < 2:
+        return None
+    candidates = np.argsort(-overlaps, kind="stable")[:_CANDIDATES]
+    numbers = np.full((len(overlaps), len(files)), -1)
+    numbers[row, column] = columns.entries[at]
+    numbers = numbers[candidates]
+    wants = (numbers >= 0).astype(float)
+
+    chosen, appeal = [0], 1 + 3 * wants[0]
+    for _ in range(min(rows.fanout, len(wants), _TALLEST) - 1):
+        scores = wants @ appeal
+        scores[chosen] = -1
+        chosen.append(int(scores.argmax()))
+        appeal *= 1 + 3 * wants[chosen[-1]]
+
+    # For the first a users, one tile takes the a + M − 1 files that most of them want.
+    demand = wants[chosen].cumsum(axis=0)
+    covered = -np.sort(-demand, axis=1).cumsum(axis=1)
+    heights = np.arange(1, len(chosen) + 1)
+    widths = np.minimum(heights + rows.capacity - 1, len(files))
+    worths = covered[heights - 1, widths - 1] / heights
+    best = int(worths.argmax())
+    height, width = best + 1, widths[best]
+    ends = covered[best, width - 1 :: width]
+    tiles = np.count_nonzero(np.diff(ends, prepend=0) >= ends[0] * _FURTHER_TILE)
+    taken = np.lexsort((np.bincount(column, minlength=len(files)), -demand[best]))[: tiles * width]
+    entries = numbers[chosen[:height]][:, taken]
+    return Cluster(entries[entries >= 0], rows.transposed, float(worths[best]))

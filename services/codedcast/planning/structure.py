@@ -1,0 +1,89 @@
+"""What D shows in any order of its rows and columns: independent parts, and repeated lines."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields.base import Array, ExactField
+from codedcast.planning.factors import offsets, owners, places
+from codedcast.planning.problem import Problem
+
+_GLANCE = 4
+_TELLING = 52  # the bits of a float64
+
+
+def _graph(problem: Problem) -> csr_array:
+    """Users, then files, with an edge for each weight."""
+    users, files = problem.matrix.shape
+    bounds = np.pad(problem.matrix.indptr, (0, files), mode="edge")
+    edges = np.ones(problem.matrix.nnz, bool)
+    return csr_array((edges, problem.files + users, bounds), (users + files, users + files))
+
+
+def components(problem: Problem) -> Array:
+    """Label users alike when a chain of shared files joins them."""
+    sizes = problem.row_sizes
+    if 2 * sizes[sizes > 0].min() > np.count_nonzero(problem.column_sizes):
+        return np.zeros(len(sizes), np.int64)
+    from scipy.sparse.csgraph import connected_components
+
+    return np.asarray(connected_components(_graph(problem), directed=False)[1][: len(sizes)])
+
+
+def neighbourly_order(problem: Problem) -> Array:
+    """The users, in an order that keeps together those who share files."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    order = reverse_cuthill_mckee(_graph(problem))
+    return np.asarray(order[order < problem.matrix.shape[0]])
+
+
+def pattern_order(problem: Problem) -> Array:
+    """The users, sorted by whether they want the files that divide them most evenly."""
+    wanted = problem.column_sizes
+    telling = np.argsort(-wanted * (len(problem.row_sizes) - wanted), kind="stable")[:_TELLING]
+    bit = np.zeros(len(wanted))
+    bit[telling] = 0.5 ** np.arange(len(telling))
+    keys = np.bincount(problem.users, bit[problem.files], len(problem.row_sizes))
+    return np.argsort(-keys, kind="stable")
+
+
+def places_in_order(problem: Problem, order: Array) -> Array:
+    """Each user's place in this order, counting only those who want something."""
+    order = order[problem.row_sizes[order] > 0]
+    place = np.zeros(len(problem.row_sizes), np.int64)
+    place[order] = np.arange(len(order))
+    return place
+
+
+def repeats(problem: Problem) -> Array:
+    """For each user, the first one whose demand seems to be a multiple of its own.
+
+    This is only a hint, from a hash. Elimination has the last word on every rank.
+    """
+    first = np.arange(len(problem.row_sizes))
+    users = np.flatnonzero(problem.row_sizes)
+    for depth in _GLANCE, problem.matrix.shape[1]:
+        keys = _fingerprints(problem, users, np.minimum(problem.row_sizes[users], depth))
+        if len(set(keys.tolist())) == len(users):
+            return first
+        _, start, kind, counts = np.unique(keys, True, True, True)
+        repeated = counts[kind] > 1
+        users, leaders = users[repeated], users[start[kind[repeated]]]
+    first[users] = leaders
+    return first
+
+
+def _fingerprints(problem: Problem, users: Array, sizes: Array) -> Array:
+    starts, user = problem.matrix.indptr[users], owners(sizes)
+    entries = starts[user] + places(sizes)
+    values, leads = problem.matrix.data[entries], problem.matrix.data[starts]
+    if isinstance(problem.field, ExactField):
+        bits = problem.field.multiply(values, problem.field.inverse(leads)[user])
+    else:
+        ratios = values / leads[user]
+        fractions, exponents = np.frexp((ratios.real + np.pi * ratios.imag) * np.e)
+        bits = (fractions * (1 << 30)).astype(np.int64) << 12 ^ exponents
+    mixed = bits.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed += problem.files[entries].astype(np.uint64)
+    mixed *= mixed >> np.uint64(29) | np.uint64(1)
+    return np.add.reduceat(mixed, offsets(sizes)[:-1])
