@@ -15,6 +15,12 @@ class InputError(Error, ValueError):
     exit_status = 2
 
 
+class UnknownNameError(InputError, KeyError):
+    """A result has no such user, partition or key."""
+
+    __str__ = InputError.__str__
+
+
 class JobError(Error):
     """A valid job could not be finished."""
 

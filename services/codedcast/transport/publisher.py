@@ -1,0 +1,77 @@
+"""Publishing on one connection, with confirms pipelined within a window of bytes.
+
+Confirms only pace the sender. Nothing is sent twice here, since a confirm does not prove that
+every recipient has a message.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pika
+
+from codedcast.transport.amqp import Line
+from codedcast.transport.topology import exchange_of
+from codedcast.wire import fragments
+from codedcast.wire.addresses import role_of
+
+WINDOW_BYTES = 8 << 20
+# All of a message's properties share one frame of 128 KiB.
+_MOST_ROUTING_BYTES = 100_000
+# A shorter burst says more about latency and buffers than about the link.
+_LEAST_MEASURED_BYTES = 1 << 20
+
+
+class Publisher:
+    def __init__(self, line: Line, address: str, login: str, drained: Callable[[], None]) -> None:
+        self.line = line
+        self.unconfirmed_bytes = 0
+        self.rate = 0.0
+        self._exchange = exchange_of(role_of(address))
+        self._identity: dict[str, Any] = {"reply_to": address, "user_id": login}
+        self._drained = drained
+        self._unconfirmed: deque[int] = deque()
+        self._confirmed = 0
+        self._burst_start = 0.0
+        self._burst_bytes = 0
+
+    async def start(self) -> None:
+        await self.line.call(self.line.channel.confirm_delivery, self._on_confirm)
+
+    def publish(self, to: Sequence[str], frame: bytes, **properties: Any) -> None:
+        if not self.line.channel.is_open:
+            return
+        for first, *others in _batches(to):
+            headers: Any = {"BCC": others} if others else None
+            described = pika.BasicProperties(headers=headers, **self._identity, **properties)
+            for body in fragments.split(frame):
+                if not self._unconfirmed:
+                    self._burst_start, self._burst_bytes = time.monotonic(), 0
+                self._unconfirmed.append(len(body))
+                self.unconfirmed_bytes += len(body)
+                self.line.channel.basic_publish(
+                    self._exchange, first, body, described, mandatory=len(to) == 1
+                )
+
+    def _on_confirm(self, frame: Any) -> None:
+        # A confirm that comes early frees older messages too, which is close enough for pacing.
+        while self._confirmed < frame.method.delivery_tag:
+            size = self._unconfirmed.popleft()
+            self._confirmed += 1
+            self.unconfirmed_bytes -= size
+            self._burst_bytes += size
+        if self._burst_bytes >= _LEAST_MEASURED_BYTES:
+            self.rate = self._burst_bytes / (time.monotonic() - self._burst_start)
+        self._drained()
+
+
+def _batches(addresses: Sequence[str]) -> Iterator[Sequence[str]]:
+    start = size = 0
+    for index, address in enumerate(addresses):
+        size += len(address) + 5
+        if size > _MOST_ROUTING_BYTES:
+            yield addresses[start:index]
+            start, size = index, 0
+    if addresses:
+        yield addresses[start:]

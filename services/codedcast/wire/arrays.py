@@ -1,0 +1,69 @@
+"""Vectors and sparse matrices inside headers. Only NumPy is needed to read them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codedcast.fields import Array
+from codedcast.wire import pb
+
+
+def pack_vector(values: Array) -> pb.Vector:
+    return pb.Vector(dtype=values.dtype.str, data=values.tobytes())
+
+
+def unpack_vector(vector: pb.Vector) -> Array:
+    """A read-only array. A vector that was never set is an empty list of indices."""
+    return np.frombuffer(vector.data, vector.dtype or np.intp)
+
+
+def raw_bytes(values: Array) -> memoryview:
+    """An array's bytes in C order, copied only if they do not already lie that way."""
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The concatenation of `arange(start, start + length)` for each pair."""
+    ends = np.cumsum(lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (ends - lengths), lengths))
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows, with the attribute names of scipy's `csr_array`."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+    def block(self, rows: Array) -> tuple[Array, Array]:
+        """The columns that `rows` touch, and the dense columns × rows transpose of that part."""
+        height, width = self.shape
+        if len(self.data) == height * width:
+            return np.arange(width), self.data.reshape(height, width)[rows].T
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        entries = ranges(self.indptr[rows], lengths)
+        columns, places = np.unique(self.indices[entries], return_inverse=True)
+        dense = np.zeros((len(columns), len(rows)), self.data.dtype)
+        dense[places, np.repeat(np.arange(len(rows)), lengths)] = self.data[entries]
+        return columns, dense
+
+
+def pack_matrix(matrix: Any) -> pb.Matrix:
+    """Pack `Rows`, or a `csr_array` with sorted indices and no repeats."""
+    rows, columns = matrix.shape
+    packed = pb.Matrix(rows=rows, columns=columns)
+    packed.values.dtype, packed.values.data = matrix.data.dtype.str, matrix.data.tobytes()
+    if len(matrix.data) != rows * columns:
+        packed.offsets.CopyFrom(pack_vector(matrix.indptr))
+        packed.indices.CopyFrom(pack_vector(matrix.indices))
+    return packed
+
+
+def unpack_matrix(matrix: pb.Matrix) -> Rows:
+    shape = rows, columns = matrix.rows, matrix.columns
+    data = unpack_vector(matrix.values)
+    if len(data) == rows * columns:
+        indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+        return Rows(data, indices, np.arange(rows + 1, dtype=np.int32) * columns, shape)
+    return Rows(data, unpack_vector(matrix.indices), unpack_vector(matrix.offsets), shape)

@@ -1,0 +1,57 @@
+"""Blobs are named byte strings: files, and the values and multicasts of a MapReduce job."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from blake3 import blake3
+
+from codedcast.wire import pb
+from codedcast.wire.packet import Buffer, Packet
+
+_KEY_BYTES = 16
+_MOST_PER_PACKET = 4096
+
+
+def content_key(data: Buffer) -> bytes:
+    return blake3(data).digest(_KEY_BYTES)
+
+
+class Blob(NamedTuple):
+    key: bytes
+    data: Buffer
+    transmissions: int = 0
+
+
+def pieces(blobs: Iterable[Blob], piece_bytes: int, job: str = "") -> Iterator[Packet]:
+    """Pack small blobs together and cut up large ones. Blobs of a `job` end with it."""
+
+    def packet(members: list[Blob], payload: Buffer, offset: int = 0) -> Packet:
+        header = pb.Pieces(
+            keys=[blob.key for blob in members],
+            sizes=[len(blob.data) for blob in members],
+            transmissions=[blob.transmissions for blob in members if blob.transmissions],
+            offset=offset,
+            job=job,
+        )
+        return Packet(header, payload)
+
+    small: list[Blob] = []
+    held = 0
+    for blob in blobs:
+        size = len(blob.data)
+        if size >= min(piece_bytes // 2, 1 << 16):
+            for offset in range(0, size, piece_bytes):
+                yield packet([blob], memoryview(blob.data)[offset : offset + piece_bytes], offset)
+            continue
+        small.append(blob)
+        held += size
+        if held >= piece_bytes // 2 or len(small) == _MOST_PER_PACKET:
+            yield packet(small, b"".join(blob.data for blob in small))
+            small, held = [], 0
+    if small:
+        yield packet(small, b"".join(blob.data for blob in small))
+
+
+def multicast_key(attempt: int, name: str) -> bytes:
+    """A multicast is named before it is made, so that receivers can say that they lack it."""
+    return content_key(f"{attempt}/{name}".encode())

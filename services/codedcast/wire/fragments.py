@@ -1,0 +1,50 @@
+"""Carry the rare message that is over the broker's size limit, such as a huge demand matrix."""
+
+from collections.abc import Iterator
+
+import xxhash
+
+from codedcast.wire import pb
+from codedcast.wire.packet import MalformedError, Packet
+
+# RabbitMQ 4 takes 16 MiB by default.
+FRAGMENT_BYTES = 4 << 20
+_MOST_FRAGMENTS = 512
+_MOST_SENDERS = 16
+
+
+def split(frame: bytes) -> Iterator[bytes]:
+    if len(frame) <= FRAGMENT_BYTES:
+        yield frame
+        return
+    starts = range(0, len(frame), FRAGMENT_BYTES)
+    message = xxhash.xxh3_64_intdigest(frame)
+    for index, start in enumerate(starts):
+        header = pb.Fragment(index=index, count=len(starts), message=message)
+        yield Packet(header, memoryview(frame)[start : start + FRAGMENT_BYTES]).frame()
+
+
+class Joiner:
+    """Joins each sender's latest fragments. A message with a gap is lost like any other."""
+
+    def __init__(self) -> None:
+        self._partial: dict[str, tuple[int, dict[int, Packet]]] = {}
+
+    def parse(self, sender: str, frame: bytes) -> Packet | None:
+        """The message that `frame` is or completes."""
+        packet = Packet.parse(frame)
+        header = packet.header
+        if not isinstance(header, pb.Fragment):
+            return packet
+        if not header.index < header.count <= _MOST_FRAGMENTS:
+            raise MalformedError("it is too large")
+        message, parts = self._partial.pop(sender, (header.message, {}))
+        if message != header.message:
+            parts = {}
+        parts[header.index] = packet
+        if len(parts) == header.count:
+            return Packet.parse(b"".join(parts[index].payload for index in sorted(parts)))
+        self._partial[sender] = header.message, parts
+        if len(self._partial) > _MOST_SENDERS:
+            del self._partial[next(iter(self._partial))]
+        return None

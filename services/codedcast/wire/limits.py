@@ -1,0 +1,26 @@
+"""How large a job may be. A client checks before it sends, and the master again."""
+
+from codedcast.errors import InputError
+from codedcast.wire import pb
+from codedcast.wire.addresses import check_job_id
+
+MOST_FILES = 1_000_000
+MOST_HOSTED_USERS = 1_000_000
+MOST_USER_SERVICES = 20_000
+MOST_ACTIVE_JOBS = 10_000
+
+
+def check_count(count: int, most: int, what: str) -> None:
+    if not 1 <= count <= most:
+        raise InputError(f"a job must have from 1 to {most:,} {what}, not {count:,}")
+
+
+def check_open(spec: pb.Open) -> None:
+    check_job_id(spec.job)
+    check_count(len(spec.files), MOST_FILES, "files")
+    if len(spec.file_names) not in (0, len(spec.files)):
+        raise InputError("every file must have a name, or none")
+    if spec.linear.users:
+        check_count(len(spec.linear.users), MOST_USER_SERVICES, "user services")
+    elif spec.HasField("linear"):
+        check_count(spec.linear.demands.rows, MOST_HOSTED_USERS, "users")

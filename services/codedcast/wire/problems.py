@@ -1,0 +1,28 @@
+"""Errors as they travel."""
+
+from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
+from codedcast.wire import pb
+
+_ERRORS: dict[pb.Problem.Kind, type[Error]] = {
+    pb.Problem.BAD_INPUT: InputError,
+    pb.Problem.CANCELLED: JobCancelledError,
+    pb.Problem.TIMED_OUT: JobTimeoutError,
+}
+_LONGEST_TEXT = 20_000
+
+
+def as_text(text: str) -> str:
+    """protobuf refuses the surrogates that stand for a file name's undecodable bytes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def to_problem(error: Exception) -> pb.Problem:
+    kinds = (kind for kind, known in _ERRORS.items() if isinstance(error, known))
+    text = str(error)
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[: _LONGEST_TEXT // 2]} ... {text[-_LONGEST_TEXT // 2 :]}"
+    return pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=as_text(text))
+
+
+def to_error(problem: pb.Problem) -> Error:
+    return _ERRORS.get(problem.kind, JobError)(problem.text)

@@ -1,0 +1,579 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Vector(_message.Message):
+    __slots__ = ("dtype", "data")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    dtype: str
+    data: bytes
+    def __init__(self, dtype: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class Matrix(_message.Message):
+    __slots__ = ("rows", "columns", "values", "offsets", "indices")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    columns: int
+    values: Vector
+    offsets: Vector
+    indices: Vector
+    def __init__(self, rows: _Optional[int] = ..., columns: _Optional[int] = ..., values: _Optional[_Union[Vector, _Mapping]] = ..., offsets: _Optional[_Union[Vector, _Mapping]] = ..., indices: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+
+class Function(_message.Message):
+    __slots__ = ("name", "version")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+
+class Audience(_message.Message):
+    __slots__ = ("addresses",)
+    ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    addresses: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, addresses: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Counts(_message.Message):
+    __slots__ = ("transmissions", "retransmissions", "transmitted_bytes", "deliveries", "delivered_bytes", "evaluations", "file_bytes")
+    TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    RETRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    TRANSMITTED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DELIVERIES_FIELD_NUMBER: _ClassVar[int]
+    DELIVERED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EVALUATIONS_FIELD_NUMBER: _ClassVar[int]
+    FILE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    transmissions: int
+    retransmissions: int
+    transmitted_bytes: int
+    deliveries: int
+    delivered_bytes: int
+    evaluations: int
+    file_bytes: int
+    def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes")
+    class AlternativesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    SCHEME_FIELD_NUMBER: _ClassVar[int]
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    ALTERNATIVES_FIELD_NUMBER: _ClassVar[int]
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    INTERMEDIATE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PADDING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    UNCODED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    scheme: str
+    rate: int
+    reason: str
+    alternatives: _containers.ScalarMap[str, int]
+    servers: int
+    workers: int
+    counts: Counts
+    seconds: float
+    intermediate_bytes: int
+    padding_bytes: int
+    uncoded_bytes: int
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ...) -> None: ...
+
+class Problem(_message.Message):
+    __slots__ = ("kind", "text")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        FAILED: _ClassVar[Problem.Kind]
+        BAD_INPUT: _ClassVar[Problem.Kind]
+        CANCELLED: _ClassVar[Problem.Kind]
+        TIMED_OUT: _ClassVar[Problem.Kind]
+    FAILED: Problem.Kind
+    BAD_INPUT: Problem.Kind
+    CANCELLED: Problem.Kind
+    TIMED_OUT: Problem.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    kind: Problem.Kind
+    text: str
+    def __init__(self, kind: _Optional[_Union[Problem.Kind, str]] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Fragment(_message.Message):
+    __slots__ = ("index", "count", "message")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    count: int
+    message: int
+    def __init__(self, index: _Optional[int] = ..., count: _Optional[int] = ..., message: _Optional[int] = ...) -> None: ...
+
+class Pieces(_message.Message):
+    __slots__ = ("keys", "sizes", "offset", "job", "transmissions")
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    offset: int
+    job: str
+    transmissions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., sizes: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., job: _Optional[str] = ..., transmissions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Need(_message.Message):
+    __slots__ = ("job", "task", "serial", "keys")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    task: int
+    serial: int
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Open(_message.Message):
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    PARAMS_FIELD_NUMBER: _ClassVar[int]
+    SCHEME_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    LINEAR_FIELD_NUMBER: _ClassVar[int]
+    MAPREDUCE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    serial: int
+    functions: _containers.RepeatedCompositeFieldContainer[Function]
+    files: _containers.RepeatedScalarFieldContainer[bytes]
+    file_names: _containers.RepeatedScalarFieldContainer[str]
+    params: bytes
+    scheme: str
+    timeout: float
+    deadline: float
+    linear: Linear
+    mapreduce: MapReduce
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ...) -> None: ...
+
+class Linear(_message.Message):
+    __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan")
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    FANOUT_FIELD_NUMBER: _ClassVar[int]
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    DEMANDS_FIELD_NUMBER: _ClassVar[int]
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    field: str
+    capacity: int
+    fanout: int
+    servers: int
+    users: _containers.RepeatedScalarFieldContainer[str]
+    demands: Matrix
+    plan: bytes
+    def __init__(self, field: _Optional[str] = ..., capacity: _Optional[int] = ..., fanout: _Optional[int] = ..., servers: _Optional[int] = ..., users: _Optional[_Iterable[str]] = ..., demands: _Optional[_Union[Matrix, _Mapping]] = ..., plan: _Optional[bytes] = ...) -> None: ...
+
+class MapReduce(_message.Message):
+    __slots__ = ("nodes", "partitions", "redundancy", "replicas", "keyed")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    REDUNDANCY_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    KEYED_FIELD_NUMBER: _ClassVar[int]
+    nodes: int
+    partitions: int
+    redundancy: int
+    replicas: int
+    keyed: bool
+    def __init__(self, nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., redundancy: _Optional[int] = ..., replicas: _Optional[int] = ..., keyed: _Optional[bool] = ...) -> None: ...
+
+class Query(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Cancel(_message.Message):
+    __slots__ = ("job", "opening")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    OPENING_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    opening: bool
+    def __init__(self, job: _Optional[str] = ..., opening: _Optional[bool] = ...) -> None: ...
+
+class Status(_message.Message):
+    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        UNKNOWN: _ClassVar[Status.State]
+        WAITING: _ClassVar[Status.State]
+        RUNNING: _ClassVar[Status.State]
+        DONE: _ClassVar[Status.State]
+        FAILED: _ClassVar[Status.State]
+        CANCELLED: _ClassVar[Status.State]
+    UNKNOWN: Status.State
+    WAITING: Status.State
+    RUNNING: Status.State
+    DONE: Status.State
+    FAILED: Status.State
+    CANCELLED: Status.State
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    EVALUATED_FIELD_NUMBER: _ClassVar[int]
+    TO_EVALUATE_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    FAILED_USERS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    state: Status.State
+    waiting_for: _containers.RepeatedScalarFieldContainer[str]
+    problem: Problem
+    report: Report
+    evaluated: int
+    to_evaluate: int
+    function: str
+    failed_users: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Overview(_message.Message):
+    __slots__ = ("release", "workers", "jobs", "mismatches")
+    class Worker(_message.Message):
+        __slots__ = ("name", "release", "functions", "tasks")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        RELEASE_FIELD_NUMBER: _ClassVar[int]
+        FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+        TASKS_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        release: str
+        functions: _containers.RepeatedCompositeFieldContainer[Function]
+        tasks: int
+        def __init__(self, name: _Optional[str] = ..., release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., tasks: _Optional[int] = ...) -> None: ...
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    MISMATCHES_FIELD_NUMBER: _ClassVar[int]
+    release: str
+    workers: _containers.RepeatedCompositeFieldContainer[Overview.Worker]
+    jobs: _containers.RepeatedCompositeFieldContainer[Status]
+    mismatches: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, release: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Overview.Worker, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Status, _Mapping]]] = ..., mismatches: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Presence(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Invitation(_message.Message):
+    __slots__ = ("job", "users", "field", "function", "files", "file_names")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    users: _containers.RepeatedScalarFieldContainer[str]
+    field: str
+    function: str
+    files: int
+    file_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Demand(_message.Message):
+    __slots__ = ("job", "weights", "private", "problem")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    weights: Matrix
+    private: bool
+    problem: Problem
+    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: _Optional[bool] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
+
+class Decoding(_message.Message):
+    __slots__ = ("job", "attempt", "field", "users", "transmissions", "weights")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    field: str
+    users: Vector
+    transmissions: Vector
+    weights: Matrix
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., field: _Optional[str] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ...) -> None: ...
+
+class Chunk(_message.Message):
+    __slots__ = ("attempt", "transmissions", "stamps", "dtype", "length", "start")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    STAMPS_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    transmissions: Vector
+    stamps: Vector
+    dtype: str
+    length: int
+    start: int
+    def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ...) -> None: ...
+
+class Verdict(_message.Message):
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    STAMPS_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    serial: int
+    users: Vector
+    stamps: Vector
+    dtype: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    report: Report
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class Outputs(_message.Message):
+    __slots__ = ("job", "serial", "keys", "report")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    serial: int
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    report: Report
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class Receipt(_message.Message):
+    __slots__ = ("job", "attempt", "serial", "lacks_decoding", "lacking", "clashed", "problem", "counts")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    LACKS_DECODING_FIELD_NUMBER: _ClassVar[int]
+    LACKING_FIELD_NUMBER: _ClassVar[int]
+    CLASHED_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    serial: int
+    lacks_decoding: bool
+    lacking: Vector
+    clashed: Vector
+    problem: Problem
+    counts: Counts
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: _Optional[bool] = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+
+class Release(_message.Message):
+    __slots__ = ("job", "problem")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    problem: Problem
+    def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
+
+class Heartbeat(_message.Message):
+    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving")
+    class TasksEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_ANYTHING_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    LINK_RATE_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
+    release: str
+    functions: _containers.RepeatedCompositeFieldContainer[Function]
+    runs_anything: bool
+    tasks: _containers.ScalarMap[int, int]
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    link_rate: float
+    leaving: bool
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: _Optional[bool] = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: _Optional[bool] = ...) -> None: ...
+
+class Drop(_message.Message):
+    __slots__ = ("tasks", "jobs")
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    tasks: _containers.RepeatedScalarFieldContainer[int]
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Assign(_message.Message):
+    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    REPAIR_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    PARAMS_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MIX_FIELD_NUMBER: _ClassVar[int]
+    MAP_FIELD_NUMBER: _ClassVar[int]
+    SHUFFLE_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    task: int
+    serial: int
+    repair: bool
+    chunk_bytes: int
+    function: Function
+    params: bytes
+    inputs: _containers.RepeatedScalarFieldContainer[bytes]
+    mix: Mix
+    map: Map
+    shuffle: Shuffle
+    reduce: Reduce
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: _Optional[bool] = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
+
+class Mix(_message.Message):
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCES_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCE_OF_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    field: str
+    dtype: str
+    transmissions: Vector
+    weights: Matrix
+    audiences: _containers.RepeatedCompositeFieldContainer[Audience]
+    audience_of: Vector
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+
+class Map(_message.Message):
+    __slots__ = ("layout",)
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    layout: MapReduce
+    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ...) -> None: ...
+
+class ShuffleView(_message.Message):
+    __slots__ = ("layout", "node", "coded", "sizes", "attempt")
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    CODED_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    layout: MapReduce
+    node: int
+    coded: bool
+    sizes: Vector
+    attempt: int
+    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ..., node: _Optional[int] = ..., coded: _Optional[bool] = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
+
+class Shuffle(_message.Message):
+    __slots__ = ("view", "addresses", "only")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    ONLY_FIELD_NUMBER: _ClassVar[int]
+    view: ShuffleView
+    addresses: _containers.RepeatedScalarFieldContainer[str]
+    only: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., addresses: _Optional[_Iterable[str]] = ..., only: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Reduce(_message.Message):
+    __slots__ = ("view", "forms", "form_of", "client", "deliver")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    FORMS_FIELD_NUMBER: _ClassVar[int]
+    FORM_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    DELIVER_FIELD_NUMBER: _ClassVar[int]
+    view: ShuffleView
+    forms: _containers.RepeatedScalarFieldContainer[str]
+    form_of: Vector
+    client: str
+    deliver: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., forms: _Optional[_Iterable[str]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., client: _Optional[str] = ..., deliver: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Outcome(_message.Message):
+    __slots__ = ("job", "task", "serial", "counts", "problem", "culprit", "keys", "mixed", "mapped")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    CULPRIT_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    MIXED_FIELD_NUMBER: _ClassVar[int]
+    MAPPED_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    task: int
+    serial: int
+    counts: Counts
+    problem: Problem
+    culprit: int
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    mixed: Mixed
+    mapped: Mapped
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
+
+class Mixed(_message.Message):
+    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    MUST_WIDEN_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    PEAKS_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    STAMPS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_EVALUATING_FIELD_NUMBER: _ClassVar[int]
+    dtype: str
+    must_widen: bool
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    peaks: Vector
+    digests: Vector
+    stamps: Vector
+    seconds_evaluating: float
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: _Optional[bool] = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ...) -> None: ...
+
+class Mapped(_message.Message):
+    __slots__ = ("sizes", "forms", "form_of")
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    FORMS_FIELD_NUMBER: _ClassVar[int]
+    FORM_OF_FIELD_NUMBER: _ClassVar[int]
+    sizes: Vector
+    forms: _containers.RepeatedScalarFieldContainer[str]
+    form_of: Vector
+    def __init__(self, sizes: _Optional[_Union[Vector, _Mapping]] = ..., forms: _Optional[_Iterable[str]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
