@@ -1,0 +1,282 @@
+"""One run of one plan for some of a job's users.
+
+Once every task has reported, the master checks the plan against what the workers saw, and sends
+each host a verdict. The host answers with what it still lacks, and that is sent again.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from codedcast.errors import InputError
+from codedcast.fields import Array
+from codedcast.master.job import Job
+from codedcast.master.plans import Measurement, Prepared, Share
+from codedcast.master.pool import place
+from codedcast.master.task import Task
+from codedcast.node.machine import Retry
+from codedcast.wire import pb
+from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_vector
+
+_NO_INDICES = np.zeros(0, np.int64)
+
+
+class Supervisor(Protocol):
+    """What an attempt tells its job."""
+
+    def redo(self, attempt: "Attempt", users: Array, cause: str) -> None: ...
+
+    def measured(self, measurement: Measurement) -> None: ...
+
+
+@dataclass
+class _Hearing:
+    """One host's part."""
+
+    rows: Array
+    transmissions: Array
+    retry: Retry
+    serial: int = 0
+    lacking: Array | None = None
+
+
+class Attempt:
+    def __init__(
+        self,
+        job: Job,
+        supervisor: Supervisor,
+        prepared: Prepared,
+        users: Array,
+        hosts: Sequence[str],
+        dtype: str,
+        tries: int,
+    ) -> None:
+        """`hosts` has one address for all `users`, or one for each. `tries` came before this."""
+        self.id = next(job.office.ids)
+        self.prepared, self.users, self.dtype, self.tries = prepared, users, dtype, tries
+        self.suspect: int | None = None
+        """A file whose outputs have been seen to differ."""
+        self._job, self._supervisor, self._hosts = job, supervisor, hosts
+        plan, files = prepared.plan, len(job.files)
+        self._peaks = np.full(files, np.inf)
+        self._digests = np.zeros(files, np.uint64)
+        self._seen, self._unsteady = np.zeros((2, files), bool)
+        self._stamps = np.zeros(plan.rate, np.uint64)
+        self._form: tuple[pb.Mixed, int] | None = None
+        self._seconds, self._evaluations = 0.0, 0
+        self._tasks: set[Task] = set()
+        self._passed: Array | None = None
+        self.hearings = {host: self._hearing(row) for row, host in enumerate(hosts)}
+
+    def _hearing(self, row: int) -> _Hearing:
+        plan, retry = self.prepared.plan, Retry(self._job.effects)
+        if self._job.hosted:
+            return _Hearing(np.arange(len(self.users)), np.arange(plan.rate), retry)
+        start, stop = plan.decoding.indptr[row : row + 2]
+        return _Hearing(np.array([row]), plan.decoding.indices[start:stop], retry)
+
+    def start(self, shares: list[Share]) -> None:
+        for host in self.hearings:
+            self._send_decoding(host)
+        # With nothing to send, one file is evaluated to learn the shape of the zeros.
+        probe = Share(_NO_INDICES, np.zeros(1, int), pb.Matrix(rows=1))
+        self._dispatch(shares or [probe], repair=self.tries > 0)
+
+    def _send_decoding(self, host: str) -> None:
+        hearing, plan = self.hearings[host], self.prepared.plan
+        if self._job.hosted:
+            weights = self.prepared.listeners
+        else:
+            start, stop = plan.decoding.indptr[hearing.rows[0] :][:2]
+            shape = int(stop - start), 1
+            weights = pack_matrix(
+                Rows(plan.decoding.data[start:stop], _NO_INDICES, _NO_INDICES, shape)
+            )
+        decoding = pb.Decoding(
+            job=self._job.id,
+            attempt=self.id,
+            field=self.prepared.field.name,
+            users=pack_vector(self.users[hearing.rows]),
+            transmissions=pack_vector(hearing.transmissions),
+            weights=weights,
+        )
+        self._job.effects.send(host, decoding)
+
+    def _dispatch(
+        self, shares: list[Share], *, repair: bool, only: dict[int, list[str]] | None = None
+    ) -> None:
+        job = self._job
+        tasks = [self._task(share, repair, only) for share in shares]
+        if workers := job.workers():
+            placed = place([task.assign.inputs for task in tasks], workers)
+            for task, worker in zip(tasks, placed, strict=True):
+                task.preferred = worker.address
+        self._tasks.update(tasks)
+        job.to_evaluate += sum(len(share.files) for share in shares)
+        job.office.dispatcher.submit(tasks)
+
+    def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
+        job, files = self._job, share.files.tolist()
+        audiences, audience_of = self._audiences(share.transmissions, only)
+        assign = pb.Assign(
+            repair=repair,
+            function=job.functions[0] if job.functions else None,
+            params=job.spec.params,
+            inputs=[job.files[file] for file in files],
+            mix=pb.Mix(
+                attempt=self.id,
+                field=self.prepared.field.name,
+                dtype=self.dtype,
+                transmissions=pack_vector(share.transmissions),
+                weights=share.weights,
+                audiences=[pb.Audience(addresses=addresses) for addresses in audiences],
+                audience_of=pack_vector(audience_of),
+            ),
+        )
+        done = functools.partial(self._on_done, share)
+        return Task(job, assign, done, lambda position: job.name_of_file(files[position]))
+
+    def _audiences(
+        self, transmissions: Array, only: dict[int, list[str]] | None
+    ) -> tuple[list[tuple[str, ...]], Array]:
+        if self._job.hosted:
+            return [tuple(self._hosts)], np.zeros(len(transmissions), np.uint8)
+        listeners = self.prepared.plan.listeners
+        numbers: dict[tuple[str, ...], int] = {}
+        audience_of = []
+        for number in transmissions.tolist():
+            rows = listeners.indices[listeners.indptr[number] : listeners.indptr[number + 1]]
+            audience = only[number] if only else [self._hosts[row] for row in rows.tolist()]
+            audience_of.append(numbers.setdefault(tuple(audience), len(numbers)))
+        return list(numbers), np.array(audience_of, np.uint32)
+
+    def _on_done(self, share: Share, task: Task, _worker: str, outcome: pb.Outcome) -> None:
+        self._tasks.remove(task)
+        mixed = outcome.mixed
+        if not mixed.must_widen:
+            self._compare(share, mixed)
+        if self._passed is None:
+            if not self._agrees(share, mixed):
+                self._supervisor.redo(self, self.users, "wider_outputs")
+                return
+            self._absorb(share, mixed)
+            if not self._tasks:
+                self._judge()
+        elif not self._tasks:
+            self._send_verdicts()
+
+    def _compare(self, share: Share, mixed: pb.Mixed) -> None:
+        differs = self._seen[share.files] & (
+            self._digests[share.files] != unpack_vector(mixed.digests)
+        )
+        if differs.any():
+            self._unsteady[share.files[differs]] = True
+            self.suspect = int(share.files[differs][0])
+
+    def _agrees(self, share: Share, mixed: pb.Mixed) -> bool:
+        """Whether all outputs so far have one dtype. Raises if they differ in shape."""
+        first, file = self._form = self._form or (mixed, int(share.files[0]))
+        if mixed.must_widen or mixed.dtype != first.dtype:
+            self.dtype = np.promote_types(mixed.dtype, first.dtype).str
+            return False
+        if mixed.shape != first.shape:
+            name_of = self._job.name_of_file
+            raise InputError(
+                f"outputs differ in shape: that of {name_of(file)} is {tuple(first.shape)}, and "
+                f"that of {name_of(int(share.files[0]))} is {tuple(mixed.shape)}"
+            )
+        self.dtype = mixed.dtype
+        return True
+
+    def _absorb(self, share: Share, mixed: pb.Mixed) -> None:
+        files, peaks = share.files, unpack_vector(mixed.peaks)
+        self._peaks[files] = np.maximum(peaks, np.where(self._seen[files], self._peaks[files], 0))
+        self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
+        self._stamps[share.transmissions] = unpack_vector(mixed.stamps)
+        self._seconds += mixed.seconds_evaluating
+        self._evaluations += len(files)
+
+    def _judge(self) -> None:
+        size = int(np.prod(self._shape())) * np.dtype(self.dtype).itemsize
+        self._supervisor.measured(Measurement(self._seconds / self._evaluations, size))
+        overflowing = self.prepared.overflowing(self._peaks)
+        unsound = self.prepared.unsound(self._peaks, self._unsteady, self.dtype) & ~overflowing
+        passed = self._passed = ~(overflowing | unsound)
+        self.hearings = {host: it for host, it in self.hearings.items() if passed[it.rows].any()}
+        self._send_verdicts()
+        for users, cause in (overflowing, "overflow"), (unsound, "failed_check"):
+            if users.any():
+                self._supervisor.redo(self, self.users[users], cause)
+
+    def _shape(self) -> Sequence[int]:
+        return self._form[0].shape if self._form else ()
+
+    def passed_users(self, host: str) -> Array:
+        rows = self.hearings[host].rows
+        return _NO_INDICES if self._passed is None else self.users[rows[self._passed[rows]]]
+
+    def _send_verdicts(self) -> None:
+        for host, hearing in self.hearings.items():
+            if hearing.lacking is None:
+                hearing.serial = next(self._job.office.ids)
+                hearing.retry.reset()
+                self._send_verdict(host)
+
+    def _send_verdict(self, host: str) -> None:
+        hearing = self.hearings[host]
+        verdict = pb.Verdict(
+            job=self._job.id,
+            attempt=self.id,
+            serial=hearing.serial,
+            users=pack_vector(self.passed_users(host)),
+            stamps=pack_vector(self._stamps[hearing.transmissions]),
+            dtype=self.dtype,
+            shape=self._shape(),
+            report=self._job.report_so_far() if self._job.hosted else None,
+        )
+        self._job.effects.send(host, verdict)
+
+    def on_shortage(self, host: str, receipt: pb.Receipt) -> None:
+        hearing = self.hearings[host]
+        if receipt.serial != hearing.serial:
+            return
+        hearing.serial = 0
+        if receipt.lacks_decoding:
+            self._send_decoding(host)
+            hearing.lacking = hearing.transmissions
+        else:
+            hearing.lacking = np.intersect1d(unpack_vector(receipt.lacking), hearing.transmissions)
+
+    def nudge(self, host: str) -> None:
+        """The host is back after an absence."""
+        if host in self.hearings:
+            self.hearings[host].retry.hasten()
+
+    def tick(self) -> None:
+        if self._tasks or self._passed is None:
+            return
+        # What several hosts lack is gathered over a tick, so that it is still published once.
+        lacked_by: dict[int, list[str]] = {}
+        short = False
+        for host, hearing in self.hearings.items():
+            if hearing.lacking is not None:
+                for number in hearing.lacking.tolist():
+                    lacked_by.setdefault(number, []).append(host)
+                hearing.lacking, short = None, True
+            elif hearing.retry.is_due():
+                self._send_verdict(host)
+        if lacked_by:
+            self._job.effects.meter.count("repairs", label="lost_data")
+            lost = np.array(sorted(lacked_by))
+            lost = lost[np.argsort(self.prepared.plan.server_of[lost], kind="stable")]
+            runs = np.array_split(lost, min(len(lost), len(self._job.workers()) or 1))
+            self._dispatch([self.prepared.share(run) for run in runs], repair=True, only=lacked_by)
+        elif short:
+            self._send_verdicts()
+
+    def abandon(self) -> None:
+        for task in sorted(self._tasks, key=lambda it: it.assign.task):
+            self._job.office.dispatcher.cancel(task)

@@ -1,0 +1,125 @@
+"""What outlives the master: jobs and small files in SQLite, and large files beside it."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from codedcast.errors import InputError
+from codedcast.node.store import DEFAULT_BUDGET, Arrival, BlobStore
+from codedcast.wire import pb
+from codedcast.wire.packet import Packet
+
+FORMAT_VERSION = 1
+KEPT_JOBS = 1000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE open_jobs (id TEXT PRIMARY KEY, client TEXT, spec BLOB);
+CREATE TABLE demands (job TEXT, user INTEGER, demand BLOB, PRIMARY KEY (job, user));
+CREATE TABLE settled (job TEXT, user INTEGER, problem BLOB, PRIMARY KEY (job, user));
+CREATE TABLE ended_jobs (number INTEGER PRIMARY KEY, id TEXT UNIQUE, owner TEXT, status BLOB);
+CREATE TABLE small_files (key BLOB PRIMARY KEY, content BLOB);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class SavedJob(NamedTuple):
+    client: str
+    spec: pb.Open
+    demands: dict[int, pb.Demand]
+    settled: dict[int, pb.Problem]
+
+
+class Journal:
+    def __init__(self, path: Path | None = None) -> None:
+        try:
+            self.database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+            (version,) = self.database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise InputError(f"{path} is of format {version}, from a newer codedcast")
+            if path:
+                self.database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
+            if not version:
+                self.database.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise InputError(f"can't open the master's state in {path}: {error}") from error
+
+    def _write(self, statement: str, *values: object) -> None:
+        with self.database:
+            self.database.execute(statement, values)
+
+    def opened(self, client: str, spec: pb.Open) -> None:
+        self._write(
+            "REPLACE INTO open_jobs VALUES (?, ?, ?)", spec.job, client, spec.SerializeToString()
+        )
+
+    def demanded(self, job: str, user: int, demand: pb.Demand) -> None:
+        self._write("REPLACE INTO demands VALUES (?, ?, ?)", job, user, demand.SerializeToString())
+
+    def settled(self, job: str, user: int, problem: pb.Problem) -> None:
+        self._write("REPLACE INTO settled VALUES (?, ?, ?)", job, user, problem.SerializeToString())
+
+    def ended(self, owner: str, status: pb.Status) -> None:
+        with self.database as database:
+            if database.execute("DELETE FROM open_jobs WHERE id = ?", (status.job,)).rowcount:
+                database.execute("DELETE FROM demands WHERE job = ?", (status.job,))
+                database.execute("DELETE FROM settled WHERE job = ?", (status.job,))
+            number = database.execute(
+                "REPLACE INTO ended_jobs VALUES (NULL, ?, ?, ?)",
+                (status.job, owner, status.SerializeToString()),
+            ).lastrowid
+            database.execute("DELETE FROM ended_jobs WHERE number <= ? - ?", (number, KEPT_JOBS))
+
+    def ending_of(self, job: str) -> tuple[str, pb.Status] | None:
+        """An ended job's owner and status."""
+        query = "SELECT owner, status FROM ended_jobs WHERE id = ?"
+        row = self.database.execute(query, (job,)).fetchone()
+        return (row[0], pb.Status.FromString(row[1])) if row else None
+
+    def latest_endings(self, owner: str | None, most: int) -> list[pb.Status]:
+        query = """SELECT status FROM ended_jobs WHERE owner = coalesce(?, owner)
+                   ORDER BY number DESC LIMIT ?"""
+        return [pb.Status.FromString(it) for (it,) in self.database.execute(query, (owner, most))]
+
+    def open_jobs(self) -> Iterator[SavedJob]:
+        execute = self.database.execute
+        for job, client, spec in execute("SELECT * FROM open_jobs").fetchall():
+            demands = execute("SELECT user, demand FROM demands WHERE job = ?", (job,))
+            settled = execute("SELECT user, problem FROM settled WHERE job = ?", (job,))
+            yield SavedJob(
+                client,
+                pb.Open.FromString(spec),
+                {user: pb.Demand.FromString(demand) for user, demand in demands},
+                {user: pb.Problem.FromString(problem) for user, problem in settled},
+            )
+
+
+class DurableStore(BlobStore):
+    """The library. Clients fill it, so it takes no file on trust."""
+
+    verifies = syncs = True
+
+    def __init__(self, journal: Journal, folder: Path | None, budget: int = DEFAULT_BUDGET) -> None:
+        super().__init__(folder, budget)
+        self._database = journal.database
+        for key, content in self._database.execute("SELECT * FROM small_files"):
+            self.insert(key, content, len(content), 0)
+        for path in folder.iterdir() if folder else ():
+            if path.suffix:
+                path.unlink()
+            else:
+                self.insert(bytes.fromhex(path.name), path, path.stat().st_size, 0)
+
+    def add(self, packet: Packet, now: float) -> list[Arrival]:
+        arrivals = super().add(packet, now)
+        small = [(key, self[key]) for key, _ in arrivals if not isinstance(self[key], Path)]
+        with self._database:
+            self._database.executemany("REPLACE INTO small_files VALUES (?, ?)", small)
+        return arrivals
+
+    def _remove(self, keys: Collection[bytes]) -> None:
+        super()._remove(keys)
+        with self._database:
+            self._database.executemany("DELETE FROM small_files WHERE key = ?", zip(keys))

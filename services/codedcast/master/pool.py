@@ -1,0 +1,105 @@
+"""The live workers, and which of them suit a job."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from codedcast.node.machine import Recent
+from codedcast.wire import pb
+from codedcast.wire.addresses import WORKER, label_of, role_of
+from codedcast.wire.packet import PROTOCOL
+
+_MOST_REMEMBERED_FILES = 1_000_000
+_MISMATCH_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Worker:
+    address: str
+    heard: float = 0.0
+    heartbeat: pb.Heartbeat = field(default_factory=pb.Heartbeat)
+    versions: dict[str, str] = field(default_factory=dict)
+    tasks: set[int] = field(default_factory=set)
+    files: set[bytes] = field(default_factory=set)
+    """What it probably has. Only the worker knows."""
+    shipped: dict[bytes, int] = field(default_factory=dict)
+    """The serial at which each file that may still be on its way was sent."""
+
+    def can_run(self, functions: Iterable[pb.Function]) -> bool:
+        if self.heartbeat.leaving:
+            return False
+        return self.heartbeat.runs_anything or all(
+            it.name in self.versions and it.version in ("", self.versions[it.name])
+            for it in functions
+        )
+
+    def remember(self, files: Iterable[bytes]) -> None:
+        if len(self.files) > _MOST_REMEMBERED_FILES:
+            self.files.clear()
+        self.files.update(files)
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.workers: dict[str, Worker] = {}
+        self._mismatches: Recent[str, tuple[str, float]] = Recent(64)
+
+    def hear(self, address: str, heartbeat: pb.Heartbeat, now: float) -> Worker:
+        worker = self.workers.get(address) or self.workers.setdefault(address, Worker(address))
+        worker.heard, worker.heartbeat = now, heartbeat
+        worker.versions = {it.name: it.version for it in heartbeat.functions}
+        return worker
+
+    def note_mismatch(self, address: str, protocol: str, now: float) -> None:
+        text = f"{role_of(address)} {label_of(address)} speaks protocol {protocol}, not {PROTOCOL}"
+        self._mismatches[address] = text, now
+
+    def mismatches(self, now: float, role: str = "") -> list[str]:
+        recent = (text for text, at in self._mismatches.values() if now - at < _MISMATCH_SECONDS)
+        return [text for text in recent if text.startswith(role)]
+
+    def eligible(self, functions: Sequence[pb.Function]) -> list[Worker]:
+        """Oldest first."""
+        return [worker for worker in self.workers.values() if worker.can_run(functions)]
+
+    def why_none(self, functions: Sequence[pb.Function], now: float) -> tuple[str, bool]:
+        """Why no worker is eligible, and whether the job's own function is to blame."""
+        workers = self.eligible(())
+        if not workers:
+            if mismatches := self.mismatches(now, WORKER):
+                return f"version mismatch: no worker can join, as {mismatches[0]}", False
+            return "no workers are running; start one with `codedcast worker`", False
+        for function in functions:
+            versions = {
+                it.versions[function.name] for it in workers if function.name in it.versions
+            }
+            if not versions:
+                known = sorted({name for worker in workers for name in worker.versions})
+                module = function.name.partition(":")[0]
+                return (
+                    f"unknown function {function.name}: the workers have "
+                    f"{', '.join(known[:20]) or 'no functions'}. Mark it with "
+                    f"@codedcast.subfunction, and start them with `--module {module}`"
+                ), True
+            if function.version and function.version not in versions:
+                return (
+                    f"version mismatch: this job needs version {function.version} of "
+                    f"{function.name}, but the workers run {', '.join(sorted(versions))}. "
+                    "Restart them with the same code"
+                ), False
+        return f"no one worker has all of {', '.join(it.name for it in functions)}", True
+
+
+def place(shares: Sequence[Sequence[bytes]], workers: Sequence[Worker]) -> list[Worker]:
+    """A worker for each share of files: a different one while they last, idle, and with them."""
+    placed: list[Worker] = []
+    free: list[Worker] = []
+    for files in shares:
+        free = free or sorted(workers, key=lambda it: (len(it.tasks), it.address))
+        wanted, best, most = set(files), 0, 0
+        for at, worker in enumerate(free):
+            if len(worker.tasks) > len(free[0].tasks) or most == len(wanted):
+                break
+            if (held := len(wanted & worker.files)) > most:
+                best, most = at, held
+        placed.append(free.pop(best))
+    return placed

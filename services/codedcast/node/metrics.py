@@ -1,0 +1,34 @@
+"""What services count. No job, chunk or user is ever a label, so the series stay few."""
+
+COUNTERS: dict[str, tuple[str, ...]] = {
+    "transmissions": ("Mixes that workers published for a plan",),
+    "retransmissions": ("Mixes that workers published as repairs",),
+    "transmitted_bytes": ("Payload bytes that workers published",),
+    "deliveries": ("Transmissions received, once for each user or node that heard one",),
+    "delivered_bytes": ("Payload bytes received",),
+    "evaluations": ("Calls of subfunctions and mappers",),
+    "file_bytes": ("Bytes of files that the master shipped to workers",),
+    "planned_transmissions": ("The rates of the chosen plan and of each alternative", "scheme"),
+    "jobs": ("Jobs that ended", "outcome"),
+    "repairs": ("Times that the master had work done again", "cause"),
+    "malformed_messages": ("Corrupt, forged or senseless messages that were set aside",),
+}
+GAUGES: dict[str, tuple[str, ...]] = {
+    "workers": ("Live workers",),
+    "backlog": ("Tasks that are running or wait for a worker, and jobs that wait for one",),
+    "active_jobs": ("Jobs that have not ended", "state"),
+    "stalled_seconds": ("The longest that a running job has gone without progress",),
+}
+
+
+class Meter:
+    """Counts nothing. Services that are scraped use `PrometheusMeter`."""
+
+    def count(self, name: str, amount: float = 1, label: str | None = None) -> None:
+        pass
+
+    def gauge(self, name: str, value: float, label: str | None = None) -> None:
+        pass
+
+    def time_job(self, seconds: float) -> None:
+        pass

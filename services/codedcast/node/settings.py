@@ -1,0 +1,28 @@
+"""The clocks and sizes that all roles agree on. Times are in seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    tick: float = 0.25
+    heartbeat: float = 1.0
+    """Workers, users and clients speak this often."""
+    retry: float = 2.0
+    """An unanswered message is first repeated after this long."""
+    lease: float = 10.0
+    """A worker that is silent this long is lost."""
+    roll_call: float = 1.5
+    """A master that has just connected waits this long to hear from all workers."""
+    straggler: float = 3.0
+    """A task is copied once it has run this much more than three times its slowest sibling."""
+    first_worker: float = 8.0
+    """How long a job waits for a worker that can run it."""
+    first_answer: float = 20.0
+    """How long a client waits for the master to take a job, or to answer a question."""
+    outage: float = 120.0
+    """How long a job that has begun waits for its broker, master, client or workers to return."""
+    chunk_bytes: int = 1 << 20
+    piece_bytes: int = 1 << 20
+    delivery_rate: float = 700e6
+    """The bytes a second that the transport is expected to deliver, to all users together."""

@@ -1,0 +1,87 @@
+"""The running sums of one host's users, in one attempt. Adding a chunk twice changes nothing."""
+
+import numpy as np
+
+from codedcast.fields import Array, Sums, parse_field
+from codedcast.wire import pb
+from codedcast.wire.arrays import unpack_matrix, unpack_vector
+from codedcast.wire.packet import MalformedError, Packet
+
+
+class Decoder:
+    def __init__(self, decoding: pb.Decoding) -> None:
+        self.job = decoding.job
+        self.users = unpack_vector(decoding.users)
+        self.counts = pb.Counts()
+        self._field = parse_field(decoding.field)
+        self._transmissions = unpack_vector(decoding.transmissions)
+        self._weights = unpack_matrix(decoding.weights)
+        self._listeners = np.diff(self._weights.indptr)
+        count = len(self._transmissions)
+        self._seen: dict[int, Array] = {}
+        """For each chunk's start, the transmissions whose chunk has been added."""
+        self._received = np.zeros(count, np.int64)
+        self._begun, self._clashed = np.zeros((2, count), bool)
+        self._stamps = np.zeros(count, np.uint64)
+        self._form = ("", 0)
+        self._sums: Sums | None = None
+
+    def add(self, packet: Packet) -> int:
+        """Add a `Chunk`, and return the deliveries that it completes."""
+        chunk: pb.Chunk = packet.header
+        rows, stamps = self._rows_of(chunk), unpack_vector(chunk.stamps)
+        vectors = np.frombuffer(packet.payload, chunk.dtype)
+        vectors = vectors.reshape(len(rows), len(vectors) // len(rows))
+        self.counts.delivered_bytes += len(packet.payload)
+        sums = self._sums or self._begin(chunk)
+        if (chunk.dtype, chunk.length) != self._form:
+            self._clashed[rows] = True
+            return 0
+        if chunk.start not in self._seen:
+            self._seen[chunk.start] = np.zeros(len(self._transmissions), bool)
+        seen = self._seen[chunk.start]
+        fresh = ~seen[rows]
+        if not fresh.all():
+            rows, stamps, vectors = rows[fresh], stamps[fresh], vectors[fresh]
+        # Chunks from two runs of a random subfunction do not belong in one sum.
+        self._clashed[rows] |= self._begun[rows] & (self._stamps[rows] != stamps)
+        if vectors.size:
+            users, weights = self._weights.block(rows)
+            sums.add(users, chunk.start, weights, vectors)
+        seen[rows] = self._begun[rows] = True
+        self._stamps[rows] = stamps
+        self._received[rows] += vectors.shape[1]
+        deliveries = int(self._listeners[rows] @ (self._received[rows] == chunk.length))
+        self.counts.deliveries += deliveries
+        return deliveries
+
+    def _rows_of(self, chunk: pb.Chunk) -> Array:
+        wanted = unpack_vector(chunk.transmissions)
+        rows = np.searchsorted(self._transmissions, wanted)
+        if rows.max() >= len(self._transmissions) or (self._transmissions[rows] != wanted).any():
+            raise MalformedError("a transmission reached a user that it is not for")
+        return rows
+
+    def _begin(self, chunk: pb.Chunk) -> Sums:
+        terms = int(np.bincount(self._weights.indices).max())
+        self._sums = self._field.sums(len(self.users), chunk.length, np.dtype(chunk.dtype), terms)
+        self._form = chunk.dtype, chunk.length
+        return self._sums
+
+    def lacking(self) -> Array:
+        whole = self._begun & (self._received == self._form[1])
+        return np.asarray(self._transmissions[~(whole | self._clashed)])
+
+    def clashed_users(self, checked_stamps: Array) -> Array:
+        """Those who heard other evaluations than the ones that the master has checked."""
+        clashed = self._clashed | (self._stamps != checked_stamps)
+        listeners = self._weights.indices[np.repeat(clashed, self._listeners)]
+        return np.asarray(self.users[np.unique(listeners)])
+
+    def results(self, verdict: pb.Verdict) -> Array:
+        """One row for each user. This uses up the sums."""
+        shape = len(self.users), *verdict.shape
+        if self._sums is None:
+            return np.zeros(shape, verdict.dtype)
+        sums, self._sums = self._sums, None
+        return self._field.result(sums.total()).reshape(shape)

@@ -1,0 +1,196 @@
+"""Run tasks inside the caller's process, and move calls out of it where that is faster."""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codedcast.errors import Error, JobError
+from codedcast.node.functions import UserFunction
+from codedcast.worker.machine import Run
+from codedcast.worker.order import Emission, Progress, StoppedError, guarded
+from codedcast.worker.perform import perform
+
+# A process takes about this long to start, so shorter work stays in threads.
+_START_SECONDS = 0.3
+# What it costs to make one call in another process.
+_CALL_SECONDS, _BYTES_PER_SECOND = 0.001, 500e6
+# A first call that lasts longer than this shows the function to be costly.
+_PROBE_SECONDS = 0.02
+
+
+class SharedFunction:
+    """A caller's function, and what its first call showed about it."""
+
+    def __init__(self, function: UserFunction) -> None:
+        self.function = function
+        self.probing = threading.Lock()
+        self.probed = threading.Event()
+        self.movable = True
+
+    @functools.cached_property
+    def pickled(self) -> bytes | None:
+        import cloudpickle
+
+        try:
+            return bytes(cloudpickle.dumps(self.function))
+        except Exception:  # Whatever it holds may refuse in its own way.
+            return None
+
+
+class _UnloadableError(Exception):
+    """The function could not be rebuilt in another process."""
+
+
+@functools.lru_cache(4)
+def _load(pickled: bytes) -> UserFunction:
+    import cloudpickle
+
+    try:
+        return cloudpickle.loads(pickled)  # type: ignore[no-any-return]
+    except Exception:
+        raise _UnloadableError from None
+
+
+_current: list[UserFunction] = []
+
+
+def _call_elsewhere(pickled: bytes | None, arguments: tuple[object, ...]) -> object:
+    """The function comes with a task's first call only."""
+    if pickled:
+        _current[:] = [_load(pickled)]
+    return guarded(_current[0], *arguments)
+
+
+class _Execution:
+    def __init__(self, run: Run, shared: SharedFunction | None, runners: "ThreadRunners") -> None:
+        self._run, self._shared, self._runners = run, shared, runners
+        self.progress = Progress()
+        self._pool: Any = None
+        self._unsent: bytes | None = None
+        self._streak = 0
+        self._stopped = False
+
+    def emissions(self) -> Iterator[Emission]:
+        function = functools.partial(self._call, self._shared) if self._shared else None
+        try:
+            with _one_blas_thread():
+                yield from perform(*self._run, function, self.progress)
+        finally:
+            if self._pool and not self._stopped:
+                self._runners.idle_pools.append(self._pool)
+                self._pool = None
+
+    def _call(self, shared: SharedFunction, *arguments: object) -> object:
+        # Two first calls at once would fight over the GIL, so one waits to see how the other does.
+        waits = not (shared.probed.is_set() or shared.probing.acquire(blocking=False))
+        if waits and not shared.probed.wait(_PROBE_SECONDS):
+            self._consider_moving(shared, 5 * _PROBE_SECONDS)
+        if self._pool and shared.movable:
+            with contextlib.suppress(_UnloadableError):
+                return self._call_in_pool(arguments)
+            shared.movable = False
+        started, worked = time.perf_counter(), time.thread_time()
+        try:
+            value = guarded(shared.function, *arguments)
+        finally:
+            shared.probed.set()
+        # A call that mostly waits, as for a network, gains nothing from a process.
+        busy = time.thread_time() - worked
+        if busy > _CALL_SECONDS and busy > (time.perf_counter() - started) / 8:
+            moved = sum(getattr(it, "nbytes", 0) for it in (value, *arguments))
+            if busy > 4 * (_CALL_SECONDS + moved / _BYTES_PER_SECOND):
+                self._consider_moving(shared, busy)
+        return value
+
+    def _consider_moving(self, shared: SharedFunction, seconds: float) -> None:
+        if self._run.assign.HasField("reduce") or self._pool or not shared.movable:
+            return
+        left = len(self._run.inputs) - self.progress.calls
+        if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.pickled:
+            self._pool, self._unsent = self._runners.take_pool(), shared.pickled
+
+    def _call_in_pool(self, arguments: tuple[object, ...]) -> object:
+        pool, pickled, self._unsent = self._pool, self._unsent, None
+        try:
+            return pool.submit(_call_elsewhere, pickled, arguments).result()
+        except (Error, _UnloadableError):
+            raise
+        except Exception as error:  # loky's own: the process died, or a value can't be pickled.
+            self._pool = None
+            pool.shutdown(kill_workers=True)
+            raise StoppedError if self._stopped else JobError(str(error)) from None
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.progress.stop()
+        if pool := self._pool:
+            pool.shutdown(wait=False, kill_workers=True)
+
+
+class _BlasLimit:
+    """Each worker has a core, so BLAS gets one thread while any task runs."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tasks = 0
+        self._restore = contextlib.ExitStack()
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        import threadpoolctl
+
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._tasks:
+                self._restore.enter_context(self._controller.limit(limits=1))
+            self._tasks += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._tasks -= 1
+                if not self._tasks:
+                    self._restore.close()
+
+
+_one_blas_thread = _BlasLimit()
+
+
+class ThreadRunners:
+    """Serves all the workers of an embedded cluster."""
+
+    def __init__(self) -> None:
+        self._functions: dict[str, list[SharedFunction]] = {}
+        self.idle_pools: list[Any] = []
+
+    def share(self, job: str, functions: Sequence[UserFunction]) -> None:
+        """Take a job's subfunction, or its mapper and reducer."""
+        self._functions[job] = [SharedFunction(function) for function in functions]
+
+    def forget(self, job: str) -> None:
+        del self._functions[job]
+
+    def start(self, run: Run) -> _Execution:
+        functions = self._functions.get(run.assign.job)
+        shared = functions[run.assign.HasField("reduce")] if functions else None
+        execution = _Execution(run, shared, self)
+        if functions is None:  # The job has just been cancelled.
+            execution.stop()
+        return execution
+
+    def take_pool(self) -> Any:
+        import loky
+
+        with contextlib.suppress(IndexError):
+            return self.idle_pools.pop()
+        return loky.ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"})
+
+    def close(self) -> None:
+        while self.idle_pools:
+            self.idle_pools.pop().shutdown(kill_workers=True)
