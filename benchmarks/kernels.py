@@ -21,9 +21,10 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import flint
 import numba
 import numpy as np
-from codedcast.fields import Array, Field, galois_class, parse_field
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
+
+from codedcast.fields import Array, Field, galois_class, parse_field
 
 VECTORS = 8
 

@@ -13,21 +13,27 @@ from codedcast.inputs.names import Labels, as_text, listed, positions, suggestio
 from codedcast.inputs.numerals import is_whole
 
 
-def align(demands: Demands, names: Sequence[object] | None, count: int) -> csr_array:
-    """The weights, with one column for each of a library's `count` files, in its order."""
-    matrix, files = demands.matrix, demands.files
+def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> list[int] | None:
+    """Which of a library's `count` files each column of the demands means. None is by position."""
+    files, width = demands.files, demands.matrix.shape[1]
     if files is None:
         targets = None
     elif names is None:
         targets = _by_number(files, demands.ordered, count)
     else:
         targets = _by_name(files, names)
+    if targets is None and width != count:
+        raise InputError(
+            f"the demands have weights for {width:,} files, but there are {count:,}. "
+            "Unless both have names, they are matched by position"
+        )
+    return targets
+
+
+def align(demands: Demands, names: Sequence[object] | None, count: int) -> csr_array:
+    """The weights, with one column for each of a library's `count` files, in its order."""
+    matrix, targets = demands.matrix, files_for(demands, names, count)
     if targets is None:
-        if matrix.shape[1] != count:
-            raise InputError(
-                f"the demands have weights for {matrix.shape[1]:,} files, but there are "
-                f"{count:,}. Unless both have names, they are matched by position"
-            )
         return matrix
     columns = np.array(targets, dtype=matrix.indices.dtype)[matrix.indices]
     moved = csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], count), copy=True)

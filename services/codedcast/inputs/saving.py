@@ -1,6 +1,7 @@
 """Write output files so that each appears whole or not at all."""
 
 import errno
+import json
 import os
 import re
 import secrets
@@ -14,6 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from codedcast.errors import InputError
+from codedcast.fields import Array
 from codedcast.inputs.reading import as_path
 
 
@@ -42,7 +44,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) -> None:
     """Write a .npz at exactly `path`, with one array for each user, keyed by `str(name)`."""
-    arrays = {str(name): np.asarray(value) for name, value in results.items()}
+    arrays = {str(name): _as_array(value) for name, value in results.items()}
     if len(arrays) < len(results):
         raise InputError("two users' names are the same as text, so their results can't be saved")
     for name, array in arrays.items():
@@ -57,6 +59,27 @@ def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) ->
             bare = f"{name}.npy" in arrays
             with archive.open(name if bare else f"{name}.npy", "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+def _as_array(value: object) -> Array:
+    # NumPy would read bytes as a string, and drop the zeros at their end.
+    return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
+
+
+def save_by_key(path: str | os.PathLike[str], results: Mapping[Any, object]) -> None:
+    """Write a JSON object, keyed by each key as text."""
+    try:
+        named = {
+            key.decode() if isinstance(key, bytes) else str(key): value
+            for key, value in results.items()
+        }
+        text = json.dumps(named, sort_keys=True, indent=0, default=lambda it: it.tolist())
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"JSON can't hold these results: {error}") from error
+    if len(named) < len(results):
+        raise InputError("two keys are the same as text, so their results can't be saved")
+    with atomic_write(path) as file:
+        file.write(text.encode())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from fractions import Fraction
 import galois
 import numpy as np
 import pytest
+
 from codedcast.errors import InputError
 from codedcast.fields import CHECKED_INTEGERS, INTEGERS, REAL, parse_field
 

@@ -6,6 +6,7 @@ from functools import reduce
 import galois
 import numpy as np
 import pytest
+
 from codedcast.fields import parse_field
 from codedcast.fields.kernels.mixing import Mixer, paths
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from codedcast.errors import InputError
-from codedcast.fields import CHECKED_INTEGERS, INTEGERS
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+
+from codedcast.errors import InputError
+from codedcast.fields import CHECKED_INTEGERS, INTEGERS
 
 LOW, HIGH = -(2**63), 2**63 - 1
 int64s = st.integers(LOW, HIGH) | st.sampled_from([LOW, HIGH, -1, 0, 1, 2**61 - 1, 2**62 - 57])

@@ -3,6 +3,7 @@ import pickle
 import galois
 import numpy as np
 import pytest
+
 from codedcast.errors import InputError
 from codedcast.fields import CHECKED_INTEGERS, INTEGERS, REAL, field_of, galois_class, parse_field
 

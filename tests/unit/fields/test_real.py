@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+
 from codedcast.fields import REAL, ROUNDING_DEPTH
 
 DTYPES = ["f4", "f8", "c8", "c16"]

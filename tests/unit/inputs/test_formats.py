@@ -6,9 +6,10 @@ import numpy as np
 import openpyxl
 import pytest
 import scipy.io
+from scipy import sparse
+
 from codedcast.errors import InputError
 from codedcast.inputs.demands import load_demands, load_user_demand
-from scipy import sparse
 
 MATRIX = np.array([[0.5, 0, 1.234], [0, -2, 0]])
 BANNER = "%%MatrixMarket matrix coordinate {} general\n"

@@ -2,6 +2,7 @@ import galois
 import numpy as np
 import pandas as pd
 import pytest
+
 from codedcast.errors import InputError
 from codedcast.inputs import reading
 from codedcast.inputs.library import load_library

@@ -7,9 +7,10 @@ import galois
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+
 from codedcast.errors import InputError
 from codedcast.inputs.demands import align, load_demands
-from scipy import sparse
 
 ROWS = [[1, 0, 2], [1, 3, 0]]
 USERS, FILES = ("ann", "bob"), ("rates", "fx", "equity")

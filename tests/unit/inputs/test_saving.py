@@ -2,6 +2,7 @@ import errno
 
 import numpy as np
 import pytest
+
 from codedcast.errors import InputError
 from codedcast.inputs.saving import atomic_write, check_writable, save_results
 

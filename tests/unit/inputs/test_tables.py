@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from codedcast.errors import InputError
-from codedcast.inputs.demands import load_demands, load_user_demand
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+from codedcast.errors import InputError
+from codedcast.inputs.demands import load_demands, load_user_demand
 
 WIDE = "user,007,Zoë,c\nann,0.5,1234.5,0\nbob,-2,0,3.25\n"
 LONG = "user,file,weight\nann,007,0.5\nann,Zoë,1234.5\nbob,007,-2\nbob,c,3.25\n"

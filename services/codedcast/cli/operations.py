@@ -1,0 +1,113 @@
+"""The commands that open, follow and cancel jobs on a broker."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import codedcast
+from codedcast.cli import options
+from codedcast.cli.options import option
+from codedcast.cli.output import show
+from codedcast.errors import InputError
+
+if TYPE_CHECKING:
+    from codedcast.client.results import Status
+
+_WATCH_SECONDS = 0.5
+
+
+@click.command("open")
+@options.broker_options(required=True)
+@option("--users", required=True, metavar="A,B,...", help="The user services to invite.")
+@options.files_option
+@options.function_options
+@options.plan_options
+@option("--deadline", type=float, default=300.0, help="Seconds to wait for an absent user.")
+@options.timeout_option
+@option("--wait", is_flag=True, help="Stay until the job has ended, and print its report.")
+@options.json_option
+def open_job(
+    broker: str,
+    ca_file: str | None,
+    users: str,
+    params: Path | None,
+    wait: bool,
+    as_json: bool,
+    **job: Any,
+) -> None:
+    """Open a job to which each user service sends its own weights, and print its id.
+
+    \b
+    Example:
+      codedcast open --broker amqp://localhost --users ana,bo --files data/ --function risk:revalue
+    """
+    import dataclasses
+
+    from codedcast.inputs.params import load_params
+
+    names = [name.strip() for name in users.split(",") if name.strip()]
+    with codedcast.connect(broker, ca_file=ca_file) as cluster:
+        opened = cluster.open(names, params=load_params(params), **job)
+        if not (wait and as_json):
+            show({"job": opened.id}, as_json, opened.id)
+        if wait:
+            report = opened.watch().report
+            show({"job": opened.id} | dataclasses.asdict(report), as_json, str(report))
+
+
+def _table(statuses: "list[Status]") -> str:
+    from tabulate import tabulate
+
+    rows = [(it.job, it.state, it.function, it.detail.partition("\n")[0]) for it in statuses]
+    headers = ("job", "state", "function", "detail")
+    return tabulate(rows, headers, disable_numparse=True) if rows else "There are no jobs."
+
+
+@click.command()
+@click.argument("job", required=False)
+@options.broker_options(required=True)
+@option("--watch", is_flag=True, help="Print each change, until JOB has ended.")
+@options.json_option
+def status(job: str | None, broker: str, ca_file: str | None, watch: bool, as_json: bool) -> int:
+    """Show a job's state and, if it failed, the cause. With no JOB, list this account's jobs.
+
+    With --watch and a JOB, the exit status is 0 only if the job is done.
+
+    \b
+    Example:
+      codedcast status --broker amqp://localhost --watch
+    """
+    shown = None
+    with codedcast.connect(broker, ca_file=ca_file) as cluster:
+        while True:
+            statuses = [cluster.status(job)] if job else cluster.jobs()
+            first = statuses[0] if job else None
+            last = not watch or (first and (first.ended or first.state == "unknown"))
+            text = str(first or _table(statuses))
+            if last or (text != shown and not (as_json and job)):
+                if watch and not job and not as_json:
+                    click.clear()
+                show(first or {"jobs": statuses}, as_json, shown := text)
+            if last:
+                return int(bool(watch and first and first.state != "done"))
+            time.sleep(_WATCH_SECONDS)
+
+
+@click.command()
+@click.argument("job")
+@options.broker_options(required=True)
+@options.json_option
+def cancel(job: str, broker: str, ca_file: str | None, as_json: bool) -> None:
+    """Stop a job and its running code, for good.
+
+    \b
+    Example:
+      codedcast cancel 20270102-101500-3f9a6c01b2d4 --broker amqp://localhost
+    """
+    with codedcast.connect(broker, ca_file=ca_file) as cluster:
+        after = cluster.cancel(job)
+    if after.state == "unknown":
+        raise InputError(f"this account has no job {job}")
+    show(after, as_json)

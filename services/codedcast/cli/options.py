@@ -1,0 +1,71 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from codedcast.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+PATH = click.Path(path_type=Path)
+
+
+def option(flag: str, *names: str, **settings: Any) -> Decorator[Any]:
+    """An option that can also be set as CODEDCAST_FLAG."""
+    variable = "CODEDCAST_" + flag.removeprefix("--").replace("-", "_").upper()
+    shown = settings.get("default") is not None
+    return click.option(flag, *names, envvar=variable, show_default=shown, **settings)
+
+
+def together(*decorators: Decorator[Any]) -> Decorator[Any]:
+    return lambda command: functools.reduce(lambda it, add: add(it), reversed(decorators), command)
+
+
+def broker_options(*, required: bool) -> Decorator[Any]:
+    """Gives the command `broker` (a URL, or None) and `ca_file`."""
+
+    def resolve(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def resolved(broker: str | None, broker_file: Path | None, **options: Any) -> Any:
+            if broker_file and not broker:
+                try:
+                    broker = broker_file.read_text().strip()
+                except (OSError, ValueError) as error:
+                    raise InputError(f"can't read the broker's URL from {broker_file}") from error
+            if required and not broker:
+                raise click.UsageError("give --broker or --broker-file")
+            return command(broker=broker, **options)
+
+        return resolved
+
+    embedded = "" if required else " With none, the job runs in this process."
+    return together(
+        option("--broker", metavar="URL", help=f"amqp://LOGIN:PASSWORD@HOST/VHOST.{embedded}"),
+        option("--broker-file", type=PATH, help="A file that holds the URL."),
+        option("--ca-file", metavar="PEM", help="The authority of an amqps:// broker."),
+        resolve,
+    )
+
+
+plan_options = together(
+    option("--capacity", type=int, help="The most subfunctions that one server computes."),
+    option("--fanout", type=int, help="The most users that one server reaches."),
+    option("--servers", type=int, help="The most servers."),
+    option("--field", help="real (the default), int, or a finite field such as GF(2^8)."),
+    option("--scheme", default="auto", help="auto, nullspace, tessellated, unicast or broadcast."),
+)
+long_option = option(
+    "--long", metavar="USER,FILE,WEIGHT", help="Read a long table with these three columns."
+)
+files_option = option("--files", type=PATH, required=True, help="A folder, a .npy or a .npz.")
+function_options = together(
+    option("--function", metavar="MODULE:NAME", help="With none, a file is its own output."),
+    option("--params", type=PATH, help="A .json, .npy or .npz to pass to every call."),
+)
+timeout_option = option("--timeout", type=float, help="Stop the job after this many seconds.")
+json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object.")

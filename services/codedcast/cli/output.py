@@ -1,0 +1,21 @@
+"""Results go to standard output, and all else to standard error."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+from typing import Any
+
+import click
+
+
+def show(value: Any, as_json: bool, text: str | None = None) -> None:
+    if as_json:
+        click.echo(json.dumps(value, default=dataclasses.asdict))
+    else:
+        click.echo(str(value) if text is None else text)
+
+
+def user_output_aside() -> contextlib.AbstractContextManager[object]:
+    """What a user's function prints must not spoil the JSON."""
+    return contextlib.redirect_stdout(sys.stderr)

@@ -1,0 +1,176 @@
+"""The commands that run until they are stopped."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from codedcast.cli import options
+from codedcast.cli.options import PATH, option
+from codedcast.errors import InputError
+
+if TYPE_CHECKING:
+    from codedcast.node.service import Service
+
+_GIB = 1 << 30
+# `codedcast demo` then works on any cluster.
+_BUILT_IN = "codedcast.examples.paper"
+
+service_options = options.together(
+    options.broker_options(required=True),
+    option("--metrics-port", type=click.IntRange(0, 65535), help="/metrics, /healthz and /readyz."),
+    option("--metrics-host", default="127.0.0.1", help="The address to serve them on."),
+)
+cache_option = option(
+    "--cache-gib", type=click.FloatRange(0), default=4.0, help="Files to keep for later jobs."
+)
+
+
+class _Process:
+    """What all three services do before and after their own part."""
+
+    def __init__(
+        self,
+        role: str,
+        broker: str,
+        ca_file: str | None,
+        metrics_port: int | None,
+        metrics_host: str,
+    ) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        import logging
+
+        from codedcast.node import monitoring
+        from codedcast.transport.amqp import Broker
+
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        self.broker = Broker(broker, ca_file)
+        self.meter = monitoring.PrometheusMeter(master=role == "master")
+        self._service: Service | None = None
+        probes = {
+            "/healthz": lambda: not self._service or self._service.is_alive(),
+            "/readyz": lambda: bool(self._service and self._service.is_ready()),
+        }
+        if metrics_port is not None:
+            monitoring.serve(metrics_host, metrics_port, self.meter, probes)
+
+    def serve(self, service: "Service") -> None:
+        import asyncio
+
+        async def until_signalled() -> None:
+            for number in signal.SIGTERM, signal.SIGINT:
+                asyncio.get_running_loop().add_signal_handler(number, service.stopping.set)
+            await service.run()
+
+        self._service = service
+        asyncio.run(until_signalled())
+
+
+@click.command()
+@service_options
+@option("--state", type=PATH, required=True, help="The folder that keeps jobs and files.")
+@option("--trust", multiple=True, metavar="LOGIN", help="A login that may speak for any user.")
+@cache_option
+def master(state: Path, trust: tuple[str, ...], cache_gib: float, **shared: Any) -> None:
+    """Plan jobs and see them through. A broker has one master.
+
+    \b
+    Example:
+      codedcast master --broker amqp://localhost --state state/
+    """
+    process = _Process("master", **shared)
+    from codedcast.master.service import durable_master
+    from codedcast.node.service import Service
+    from codedcast.transport.rabbitmq import RabbitTransport
+    from codedcast.wire.addresses import MASTER
+
+    operators = {process.broker.login, *trust}
+    with durable_master(state, process.meter, int(cache_gib * _GIB), operators) as machine:
+        process.serve(Service(machine, RabbitTransport(process.broker, MASTER, trust)))
+
+
+@click.command()
+@service_options
+@option("--module", multiple=True, help="A module or a .py file with functions. May be repeated.")
+@option("--slots", type=click.IntRange(1), default=4, help="The most jobs to run at once.")
+@option("--threads", type=click.IntRange(1), default=1, help="For BLAS and numba, in each job.")
+@option("--link-mbit", type=click.FloatRange(1e-6), help="The uplink. By default it is measured.")
+@option("--grace", type=float, default=20.0, help="Seconds to finish work in, once stopped.")
+@cache_option
+def worker(
+    module: tuple[str, ...],
+    slots: int,
+    threads: int,
+    link_mbit: float | None,
+    grace: float,
+    cache_gib: float,
+    **shared: Any,
+) -> None:
+    """Compute subfunctions and send their mixes. Start one for each core.
+
+    \b
+    Example:
+      codedcast worker --broker amqp://localhost --module risk.py
+    """
+    process = _Process("worker", **shared)
+    import contextlib
+
+    from codedcast.node.settings import Settings
+    from codedcast.node.store import BlobStore
+    from codedcast.transport.rabbitmq import RabbitTransport
+    from codedcast.wire.addresses import WORKER, fresh_address
+    from codedcast.worker.machine import WorkerMachine
+    from codedcast.worker.processes import ProcessRunners
+    from codedcast.worker.scratch import scratch_directory
+    from codedcast.worker.service import WorkerService
+
+    runners = ProcessRunners([_BUILT_IN, *module], threads)
+    with scratch_directory() as directory, contextlib.closing(runners):
+        store = BlobStore(directory, int(cache_gib * _GIB))
+        machine = WorkerMachine(Settings(), process.meter, store, runners.functions, slots)
+        transport = RabbitTransport(process.broker, fresh_address(WORKER, process.broker.login))
+        link_rate = link_mbit and link_mbit * 1e6 / 8
+        process.serve(WorkerService(machine, transport, runners, grace=grace, link_rate=link_rate))
+
+
+@click.command()
+@service_options
+@option("--name", required=True, help="The name by which jobs invite this user.")
+@option("--demand", type=PATH, required=True, help="This user's weights. Read for each job.")
+@option("--out", type=PATH, required=True, help="The folder for results, one JOB.npy each.")
+@options.long_option
+@option("--private", is_flag=True, help="Be served uncoded and alone.")
+@option("--once", is_flag=True, help="Exit after one job, and print its result's path.")
+def user(
+    name: str, demand: Path, out: Path, long: str | None, private: bool, once: bool, **shared: Any
+) -> None:
+    """Take part in each job that names this user.
+
+    \b
+    Example:
+      codedcast user --broker amqp://localhost --name ana --demand ana.csv --out results/
+    """
+    process = _Process("user", **shared)
+    from codedcast.inputs.saving import check_writable
+    from codedcast.transport.rabbitmq import RabbitTransport
+    from codedcast.user.service import UserService
+    from codedcast.wire.addresses import user_address
+
+    if not demand.is_file():
+        raise InputError(f"there is no demand file at {demand}")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"can't keep results in {out}: {error.strerror}") from error
+    check_writable(out / "result.npy")
+    transport = RabbitTransport(process.broker, user_address(name))
+    service = UserService(
+        transport, process.meter, demand, out, long=long, private=private, once=once
+    )
+    process.serve(service)
+    if ended := service.ended:
+        if ended.error:
+            raise ended.error
+        click.echo(service.path_of(ended.job))

@@ -1,0 +1,218 @@
+"""The client's logic: open jobs, upload what the master lacks, and collect the results."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codedcast.errors import Error, JobError
+from codedcast.node.machine import Every, Machine, Retry, Send, Stream, Tick
+from codedcast.node.metrics import Meter
+from codedcast.node.settings import Settings
+from codedcast.node.store import BlobStore, read
+from codedcast.transport.base import AlarmError, LinkChanged
+from codedcast.user.host import Decoded, Host
+from codedcast.wire import pb
+from codedcast.wire.addresses import MASTER, WORKER
+from codedcast.wire.arrays import pack_vector
+from codedcast.wire.blobs import Blob, pieces
+from codedcast.wire.counts import add_counts
+from codedcast.wire.packet import Packet
+from codedcast.wire.problems import to_error
+
+_MOST_UPLOADS = 40
+
+
+class Submit(NamedTuple):
+    spec: pb.Open
+    blobs: dict[bytes, bytes]
+
+
+class Ask(NamedTuple):
+    """Repeat a `Query` or a `Cancel` until it is answered."""
+
+    token: object
+    question: pb.Query | pb.Cancel
+
+
+class Answered(NamedTuple):
+    token: object
+    answer: pb.Status | pb.Overview | Error
+
+
+class Updated(NamedTuple):
+    status: pb.Status
+
+
+class Finished(NamedTuple):
+    job: str
+    results: dict[int, Any]
+    """Users' arrays, or partitions' blobs."""
+    report: pb.Report
+    error: Error | None = None
+
+
+@dataclass
+class _Pending:
+    opening: Packet
+    blobs: dict[bytes, bytes]
+    retry: Retry
+    since: float
+    accepted: bool = False
+    results: dict[int, Any] = field(default_factory=dict)
+    received: pb.Counts = field(default_factory=pb.Counts)
+
+
+class ClientMachine(Machine):
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        super().__init__(settings, meter)
+        self.jobs: dict[str, _Pending] = {}
+        self._questions: list[tuple[Ask, float]] = []
+        self._host = Host(self.effects, self.jobs.__contains__, self._on_decoded)
+        self._outputs = BlobStore()
+        self._pulse = Every(self.effects, settings.heartbeat / 2)
+        self._master_heard = 0.0
+        self._problem: Error | None = None
+        self.events |= {
+            Submit: self._on_submit,
+            Ask: self._on_ask,
+            Tick: self._on_tick,
+            LinkChanged: self._on_link,
+        }
+        self.messages = self._host.messages | {
+            (MASTER, pb.Need): self._on_need,
+            (MASTER, pb.Status): self._on_status,
+            (MASTER, pb.Overview): lambda _, packet: self._answer("", packet.header),
+            (MASTER, pb.Outputs): self._on_outputs,
+            (WORKER, pb.Pieces): self._on_pieces,
+        }
+
+    def _on_link(self, event: LinkChanged) -> None:
+        self._problem = event.problem
+
+    def _on_submit(self, event: Submit) -> None:
+        opening = Packet(event.spec)
+        pending = _Pending(opening, event.blobs, Retry(self.effects), self.effects.now)
+        self.jobs[event.spec.job] = pending
+        self.effects.emit(Send((MASTER,), opening))
+
+    def _on_ask(self, event: Ask) -> None:
+        self._questions.append((event, self.effects.now))
+        if isinstance(event.question, pb.Cancel) and event.question.opening:
+            self._forget(event.question.job)
+        self.effects.send(MASTER, event.question, urgent=True)
+
+    def _on_tick(self, _: Tick) -> None:
+        if not self._pulse.is_due():
+            return
+        settings, now = self.effects.settings, self.effects.now
+        silence = self._problem or JobError("the master does not answer; is it running?")
+        # An alarm ends when the broker has caught up, so even a new job waits it out.
+        first = settings.outage if isinstance(silence, AlarmError) else settings.first_answer
+        for job, pending in list(self.jobs.items()):
+            patience = settings.outage if pending.accepted else first
+            if now - max(self._master_heard, pending.since) > patience:
+                self._finish(job, pb.Report(), silence)
+                self._on_ask(Ask(None, pb.Cancel(job=job, opening=True)))
+        for asked in list(self._questions):
+            ask, since = asked
+            if now - since > (first if ask.token else settings.outage):
+                self._questions.remove(asked)
+                self.effects.emit(Answered(ask.token, silence))
+            elif self.connected:
+                self.effects.send(MASTER, ask.question, urgent=True)
+        if self.jobs and self.connected:
+            self.effects.send(MASTER, pb.Query(jobs=self.jobs), urgent=True)
+
+    def _on_need(self, _: str, packet: Packet) -> None:
+        need: pb.Need = packet.header
+        pending = self.jobs.get(need.job)
+        if pending is None or need.serial != pending.opening.header.serial:
+            return
+        if need.serial >= _MOST_UPLOADS:
+            full = JobError("the master can't keep this job's files; is its disk full?")
+            self._finish(need.job, pb.Report(), full)
+            return
+        spec = pb.Open()
+        spec.CopyFrom(pending.opening.header)
+        spec.serial += 1
+        pending.opening = Packet(spec)
+        pending.retry.reset()
+        blobs = (Blob(key, pending.blobs[key]) for key in need.keys)
+        upload = itertools.chain(
+            pieces(blobs, self.effects.settings.piece_bytes), [pending.opening]
+        )
+        self.effects.emit(
+            Stream(MASTER, itertools.takewhile(lambda _: spec.job in self.jobs, upload))
+        )
+
+    def _on_status(self, _: str, packet: Packet) -> None:
+        status: pb.Status = packet.header
+        self._master_heard = self.effects.now
+        self._answer(status.job, status)
+        pending = self.jobs.get(status.job)
+        if pending is None:
+            return
+        if status.state == pb.Status.UNKNOWN:
+            # The Open was lost, or is still on its way, or the master has been restarted.
+            if pending.retry.is_due():
+                self.effects.emit(Send((MASTER,), pending.opening))
+            return
+        pending.accepted = True
+        self.effects.emit(Updated(status))
+        if status.HasField("problem"):
+            self._finish(status.job, status.report, to_error(status.problem))
+        elif status.state == pb.Status.DONE:
+            self._finish(status.job, status.report)
+
+    def _answer(self, job: str, answer: pb.Status | pb.Overview) -> None:
+        for asked in list(self._questions):
+            token, question = asked[0]
+            if isinstance(question, pb.Query):
+                answers = "".join(question.jobs) == job
+            else:
+                live = (pb.Status.WAITING, pb.Status.RUNNING)
+                unheard = (pb.Status.UNKNOWN,) if question.opening else ()
+                answers = question.job == job and getattr(answer, "state", 0) not in live + unheard
+            if answers:
+                self._questions.remove(asked)
+                self.effects.emit(Answered(token, answer))
+
+    def _on_decoded(self, decoded: Decoded) -> None:
+        receipt = decoded.receipt
+        pending = self.jobs[receipt.job]
+        self._host.confirm(receipt)
+        pending.results = decoded.results | pending.results
+        add_counts(pending.received, receipt.counts)
+        if len(pending.results) == pending.opening.header.linear.demands.rows:
+            report = pb.Report()
+            report.CopyFrom(decoded.report)
+            report.counts.deliveries = pending.received.deliveries
+            report.counts.delivered_bytes = pending.received.delivered_bytes
+            self._finish(receipt.job, report)
+
+    def _on_pieces(self, _: str, packet: Packet) -> None:
+        if packet.header.job in self.jobs:
+            self._outputs.add(packet, self.effects.now)
+
+    def _on_outputs(self, _: str, packet: Packet) -> None:
+        outputs: pb.Outputs = packet.header
+        receipt = pb.Receipt(job=outputs.job, serial=outputs.serial)
+        if pending := self.jobs.get(outputs.job):
+            if lacking := [at for at, key in enumerate(outputs.keys) if key not in self._outputs]:
+                receipt.lacking.CopyFrom(pack_vector(np.array(lacking)))
+            else:
+                pending.results = dict(enumerate(read(self._outputs[it]) for it in outputs.keys))
+        self.effects.send(MASTER, receipt, urgent=True)
+        if pending and pending.results:
+            self._finish(outputs.job, outputs.report)
+
+    def _finish(self, job: str, report: pb.Report, error: Error | None = None) -> None:
+        self.effects.emit(Finished(job, self.jobs[job].results, report, error))
+        self._forget(job)
+
+    def _forget(self, job: str) -> None:
+        self.jobs.pop(job, None)
+        self._host.forget(job)
+        self._outputs.drop_job(job)
