@@ -6,6 +6,9 @@ import tracemalloc
 from itertools import product
 
 import numpy as np
+from scipy.sparse import csr_array, random_array
+from tabulate import tabulate
+
 from codedcast.fields import REAL, galois_class, parse_field
 from codedcast.planning.bounds import converse
 from codedcast.planning.limits import Limits
@@ -13,8 +16,6 @@ from codedcast.planning.peeling import Shape, peeling_table
 from codedcast.planning.planner import make_plan
 from codedcast.planning.storage import check_plan
 from codedcast.planning.timing import Costs, fastest_plan
-from scipy.sparse import csr_array, random_array
-from tabulate import tabulate
 
 GRID_LIMITS = (1, 2, 3, 4, 6, 8, 12, 16)
 GRID_SAMPLE = 1500

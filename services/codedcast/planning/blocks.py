@@ -23,6 +23,10 @@ class Blocks(NamedTuple):
     def select(self, kept: Array | slice) -> "Blocks":
         return Blocks(self.users[kept], self.files[kept], self.weights[kept])
 
+    def batches(self, size: int) -> Iterator["Blocks"]:
+        size = max(size, 1)
+        return (self.select(slice(at, at + size)) for at in range(0, len(self.weights), size))
+
     def crop(self, rows: slice, columns: slice) -> "Blocks":
         return Blocks(self.users[:, rows], self.files[:, columns], self.weights[:, rows, columns])
 
@@ -54,7 +58,8 @@ def whole(problem: Problem) -> Blocks:
     matrix = problem.matrix
     users, files = matrix.shape
     weights = matrix.data.reshape(users, files) if problem.full else matrix.toarray()
-    return Blocks(np.arange(users)[None], np.arange(files)[None], weights[None])
+    lines = np.arange(max(users, files), dtype=matrix.indices.dtype)[None]
+    return Blocks(lines[:, :users], lines[:, :files], weights[None])
 
 
 class Members(NamedTuple):

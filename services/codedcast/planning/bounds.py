@@ -11,8 +11,8 @@ from codedcast.planning.factors import ceil_div
 from codedcast.planning.problem import Problem
 
 # The rank is taken on at most this many rows and columns: a submatrix's rank is still a bound.
-_RANK_LINES = 256
-_RANK_CELLS = 1 << 18
+_RANK_LINES = 384
+_RANK_CELLS = 1 << 19
 
 
 def counting_bound(problem: Problem) -> int:

@@ -47,6 +47,7 @@ CLASSIC: dict[str, Callable[[Problem], Factors]] = {
     "tessellated": tessellated,
     "nullspace": nullspace,
 }
+UNCODED_SCHEMES = ("unicast", "broadcast")
 
 
 def uncoded_rates(problem: Problem) -> dict[str, int]:
@@ -60,8 +61,13 @@ def _code_grid(problem: Problem, width: int) -> Factors:
     if _mostly_filled(problem):
         return code_tiles(problem, whole(problem).cut(problem.fanout, width))
     group = problem.users // problem.fanout * problem.matrix.shape[1] + problem.files // width
+    return code_groups(problem, group)
+
+
+def code_groups(problem: Problem, group: Array) -> Factors:
+    """Send each group of non-zeros as one tile, and one piece."""
     uncoded: list[Factors] = []
-    if problem.fanout * width > _LARGE_TILE:
+    if len(group) and problem.fanout * (problem.fanout + problem.capacity) > _LARGE_TILE:
         uncoded, left = _spare_large_tiles(problem, group)
         problem, group = problem.only(left), group[left]
     return join([*(code_tiles(problem, tiles) for tiles in gather(problem, group)), *uncoded])
@@ -86,18 +92,20 @@ def _spare_large_tiles(problem: Problem, group: Array) -> tuple[list[Factors], A
         (unicast if sums[tile] <= columns.counts[tile] else broadcast)(problem.only(group == tile))
         for tile in np.flatnonzero(spared)
     ]
-    return parts, ~spared[group]
+    return [part._replace(piece=np.zeros_like(part.piece)) for part in parts], ~spared[group]
 
 
 def may_reach(problem: Problem, scheme: str, rate: int) -> bool:
     """False if a cheap count proves that the scheme needs more than this rate."""
-    if scheme in ("unicast", "broadcast"):
+    if scheme in UNCODED_SCHEMES:
         return uncoded_rates(problem)[scheme] <= rate
     if not _mostly_filled(problem):
         return True
     if scheme == "nullspace":
-        tiles = whole(problem).cut(problem.fanout, problem.fanout + problem.capacity - 1).weights
+        block = whole(problem)
+        wanted = block._replace(weights=block.weights != 0)
+        tiles = wanted.cut(problem.fanout, problem.fanout + problem.capacity - 1).weights
         return bool((tiles.any(axis=1).sum(axis=1) - problem.capacity + 1).clip(0).sum() <= rate)
     tiles = whole(problem).cut(problem.fanout, problem.capacity).weights
-    side = rate // len(tiles) + 2
+    side = int(1.03 * rate / len(tiles)) + 1
     return bool(ranks(problem.field, tiles[:, :side, :side]).sum() <= rate)

@@ -12,10 +12,13 @@ NOISE = 32 * float(np.finfo(np.float64).eps)
 # times M times the row of |T|, however ill-conditioned T is.
 LARGEST_COEFFICIENT = 2.0
 
+CACHED_CELLS = 1 << 16
+"""Batches of about this many cells stay in the processor's cache."""
+
 _SUSPECT = 1e-9
+_UNDERFLOW = 1e-280  # keeps every pivot large enough to divide by
 _FEW_CELLS = 1 << 11
-_CACHED_CELLS = 1 << 15
-_LARGE_SIDE = 129  # from here on, a batch is a single tile
+_LARGE_SIDE = 96
 
 
 def reduce(field: Field, tiles: Array, transposed: bool = False) -> tuple[Array, Array]:
@@ -25,10 +28,10 @@ def reduce(field: Field, tiles: Array, transposed: bool = False) -> tuple[Array,
     """
     if isinstance(field, ExactField):
         return field.row_reduce(np.ascontiguousarray(tiles))
-    step = max(1, _CACHED_CELLS // tiles[0].size)
+    step = 1 if min(tiles.shape[1:]) >= _LARGE_SIDE else max(1, CACHED_CELLS // tiles[0].size)
     with np.errstate(under="ignore"):
         parts = [_reduce(tiles[at : at + step], transposed) for at in range(0, len(tiles), step)]
-    reduced, pivots = map(np.concatenate, zip(*parts, strict=True))
+    reduced, pivots = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
     return reduced, pivots
 
 
@@ -48,7 +51,7 @@ def _reduce(tiles: Array, transposed: bool) -> tuple[Array, Array]:
         reduced, pivots = _reduce(tiles * scales, transposed=False)
         return reduced * np.take_along_axis(scales[:, 0], pivots, 1)[..., None] / scales, pivots
     tiles = tiles * balance(tiles, axis=2)
-    large = min(tiles.shape[1:]) >= _LARGE_SIDE and len(tiles) == 1
+    large = min(tiles.shape[1:]) >= _LARGE_SIDE
     reduced, pivots = (_householder(tiles[0]) if large else None) or _eliminate(tiles)
     _exchange_pivots(reduced, pivots)
     return reduced, pivots
@@ -73,44 +76,54 @@ def _householder(tile: Array) -> tuple[Array, Array] | None:
 
 def _eliminate(tiles: Array) -> tuple[Array, Array]:
     if tiles.size <= _FEW_CELLS:
-        return _gauss_jordan(tiles, flush=True)
-    reduced, pivots = _gauss_jordan(tiles.copy(), flush=False)
-    # Tracking noise doubles the work, so only tiles that show a sign of it are done again.
-    rank, width = (pivots >= 0).sum(axis=1), tiles.any(axis=1).sum(axis=1)
-    suspect = (np.abs(reduced) > _SUSPECT).sum(axis=(1, 2)) != rank * (1 + width - rank)
-    suspect |= rank < np.minimum(width, tiles.any(axis=2).sum(axis=1))
+        return _careful(tiles)
+    reduced, pivots, suspect = _quick(tiles)
     if suspect.any():
-        reduced[suspect], pivots[suspect] = _gauss_jordan(tiles[suspect], flush=True)
+        reduced[suspect], pivots[suspect] = _careful(tiles[suspect])
     return reduced, pivots
 
 
-def _gauss_jordan(work: Array, flush: bool) -> tuple[Array, Array]:
-    """Eliminate in place with complete pivoting. Without `flush`, stop at a suspect pivot."""
+def _quick(tiles: Array) -> tuple[Array, Array, Array]:
+    """Gauss-Jordan, row by row. Also says which tiles show a dependence, and need more care."""
+    count, height, width = tiles.shape
+    each, steps = np.arange(count), min(height, width)
+    work = tiles.transpose(1, 2, 0).copy()
+    update, pivots = np.empty_like(work), np.full((count, height), -1)
+    suspect = np.zeros(count, bool)
+    for step in range(steps):
+        column = pivots[:, step] = np.abs(work[step]).argmax(axis=0)
+        factors = work.reshape(height, -1).take(column * count + each, axis=1)
+        suspect |= np.abs(factors[step]) <= _SUSPECT
+        lead = work[step] / np.where(suspect, np.inf, factors[step])
+        lead[column, each] = 1
+        work -= np.multiply(factors[:, None], lead, out=update)
+        work[step] = lead
+    used = tiles.any(axis=1).sum(axis=1)
+    suspect |= (np.abs(work) > _SUSPECT).sum(axis=(0, 1)) != steps * (1 + used - steps)
+    return np.ascontiguousarray(work.transpose(2, 0, 1)), pivots, suspect
+
+
+def _careful(work: Array) -> tuple[Array, Array]:
+    """Gauss-Jordan in place, with complete pivoting, and with `NOISE` set to zero."""
     count, height, width = work.shape
-    each = np.arange(count)
-    pivots = np.full((count, height), -1)
-    terms = np.abs(work) if flush else None
+    each, pivots = np.arange(count), np.full((count, height), -1)
+    terms = np.abs(work) + _UNDERFLOW
     for step in range(min(height, width)):
         row, column = np.divmod(np.abs(work[:, step:]).reshape(count, -1).argmax(axis=1), width)
         row += step
-        live = np.abs(work[each, row, column]) > (0 if flush else _SUSPECT)
+        lead = work[each, row]
+        live = lead[each, column] != 0
         if not live.any():
             break
         pivots[:, step] = np.where(live, column, -1)
-        lead = work[each, row]
-        work[each, row] = work[:, step]
-        pivot = np.where(live, lead[each, column], 1)[:, None]
-        lead = lead / pivot
+        work[each, row], terms[each, row] = work[:, step], terms[:, step]
+        lead /= np.where(live, lead[each, column], 1)[:, None]
         lead[each, column] = live
-        update = np.einsum("na,nb->nab", work[each, :, column] * live[:, None], lead)
+        update = work[each, :, column][:, :, None] * lead[:, None]
         work -= update
-        work[:, step] = lead
-        if terms is not None:
-            terms[each, row] = terms[:, step]
-            terms += np.abs(update)
-            terms[:, step] = np.abs(lead)
-            work[np.abs(work) <= NOISE * terms] = 0
-    work[pivots < 0] = 0
+        terms += np.abs(update)
+        work[:, step], terms[:, step] = lead, np.abs(lead)
+        work[np.abs(work) <= NOISE * terms] = 0
     return work, pivots
 
 
@@ -119,15 +132,13 @@ def _exchange_pivots(reduced: Array, pivots: Array) -> None:
 
     That multiplies |det T[:, Y]| by the coefficient, so it can't go on for long.
     """
-    count, _, width = reduced.shape
-    while True:
-        sizes = np.abs(reduced).reshape(count, -1)
-        tiles = np.flatnonzero(sizes.max(axis=1) > LARGEST_COEFFICIENT)
-        if not len(tiles):
-            return
-        row, column = np.divmod(sizes[tiles].argmax(axis=1), width)
+    tiles, sizes = np.arange(len(reduced)), np.abs(reduced)
+    while (large := sizes.max(axis=(1, 2)) > LARGEST_COEFFICIENT).any():
+        tiles = tiles[large]
+        row, column = np.divmod(sizes[large].reshape(len(tiles), -1).argmax(axis=1), sizes.shape[2])
         lead = reduced[tiles, row] / reduced[tiles, row, column][:, None]
         lead[np.arange(len(tiles)), column] = 1
         reduced[tiles] -= reduced[tiles, :, column][:, :, None] * lead[:, None]
         reduced[tiles, row] = lead
         pivots[tiles, row] = column
+        sizes = np.abs(reduced[tiles])

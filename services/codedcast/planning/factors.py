@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, get_index_dtype
 
 from codedcast.fields.base import Array
 
@@ -58,7 +58,9 @@ class Lines(NamedTuple):
         kept = values != 0
         if kept.all():
             return cls(np.full(len(values), values.shape[1]), indices.ravel(), values.ravel())
-        return cls(kept.sum(axis=1), indices[kept], values[kept])
+        at = np.flatnonzero(kept)
+        sizes = np.diff(at.searchsorted(np.arange(len(values) + 1) * values.shape[1]))
+        return cls(sizes, indices.take(at), values.take(at))
 
     @classmethod
     def units(cls, indices: Array, like: Array) -> "Lines":
@@ -70,7 +72,9 @@ class Lines(NamedTuple):
 
     def matrix(self, width: int) -> csr_array:
         shape = (len(self.sizes), width)
-        return csr_array((self.values, self.indices, offsets(self.sizes)), shape=shape)
+        kind = get_index_dtype(maxval=max(*shape, len(self.values)))
+        indices, bounds = self.indices.astype(kind, copy=False), offsets(self.sizes).astype(kind)
+        return csr_array((self.values, indices, bounds), shape=shape)
 
 
 class Factors(NamedTuple):

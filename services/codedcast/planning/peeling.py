@@ -15,6 +15,7 @@ from codedcast.planning.strips import code_strips, strip_rate, tiled_rate
 
 _CORNER = 96
 _MOST_STEPS = 3e7
+_NEGLIGIBLE = 2e-4
 _RATE = 1 << 40  # a cost is rate · _RATE + evaluations · _EVALUATION + deliveries + risk
 _EVALUATION = 1 << 20
 
@@ -111,7 +112,24 @@ def best_layout(users: int, files: int, shape: Shape) -> Layout:
     if height * width * (shape.capacity + shape.fanout) <= _MOST_STEPS:
         table = peeling_table(height, width, shape)
         layouts.insert(0, list(_tile_and_peel(table, shape, range(users), range(files))))
-    return min(layouts, key=lambda layout: layout_rate(layout, shape))
+    if users > corner and files > corner:
+        # This weaves the least, which makes it the quickest to build.
+        layouts.insert(0, _two_bands(users, files, shape))
+    rates = [layout_rate(layout, shape) for layout in layouts]
+    near = min(rates) * (1 + _NEGLIGIBLE * (min(users, files) > corner))
+    return next(layout for layout, rate in zip(layouts, rates, strict=True) if rate <= near)
+
+
+def _two_bands(users: int, files: int, shape: Shape) -> Layout:
+    """Whole transposed tiles for just so many users that the others fill strips of Δ."""
+    tall = shape.fanout + min(shape.capacity, shape.rank) - 1
+    band = min(range(0, users, tall), key=lambda band: (users - band) % shape.fanout)
+    top, bottom, columns = range(users - band), range(users - band, users), range(files)
+    return [_alike(part, columns, size, files) for part, size in _runs(top, shape.fanout)] + [
+        _alike(bottom, part, band, size, True)
+        for part, size in _runs(columns, shape.capacity)
+        if band
+    ]
 
 
 class Table(NamedTuple):
@@ -174,7 +192,7 @@ def _tile_and_peel(table: Table, shape: Shape, rows: range, columns: range) -> I
         tile = shape.fanout, min(shape.fanout, shape.rank) + shape.capacity - 1
         bulk, ragged = _split(rows, tile[0], height)
         whole, edge = _split(columns, tile[1], width)
-        yield _alike(bulk, whole, *tile)
+        yield _alike(bulk, whole, tile[0], len(whole))
         yield from _tile_and_peel(table, shape, bulk, edge)
         yield from _tile_and_peel(table, shape, ragged, columns)
     elif len(rows) > height:

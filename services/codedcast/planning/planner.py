@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
 from codedcast.fields.base import Field
-from codedcast.planning.auto import candidates
+from codedcast.planning.auto import MOST_TIED, candidates
 from codedcast.planning.classic import CLASSIC
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.packing import pack
@@ -40,19 +40,22 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
         plan = Plan(problem, "pooled", factors)
         plan.server_of = pack(plan.listeners, plan.encoding, plan.capacity, plan.fanout, server)
         plans.append(plan)
-    fitting = [plan for plan in plans if plan.server_count <= servers]
-    if not fitting:
-        raise _too_few(problem, "the plan", min(plan.server_count for plan in plans), servers)
-    return _best(fitting)
+    for rate in sorted({plan.rate for plan in plans}):
+        fitting = [plan for plan in plans if plan.rate == rate and plan.server_count <= servers]
+        if fitting:
+            return _best(fitting)
+    raise _too_few(problem, "the plan", min(plan.server_count for plan in plans), servers)
 
 
-def _best(plans: list[Plan]) -> Plan:
-    """The fewest transmissions, then evaluations, then deliveries, then the first."""
-    rate = min(plan.rate for plan in plans)
-    tied = [plan for plan in plans if plan.rate == rate]
+def _best(tied: list[Plan]) -> Plan:
+    """Among plans of one rate: the fewest evaluations, then deliveries, then the first."""
     if len(tied) == 1:
         return tied[0]
-    return min(tied, key=lambda plan: (plan.evaluations, plan.deliveries))
+    # Counting evaluations means packing servers, which is slow for a very large plan.
+    return min(
+        tied[:2] if tied[0].rate > MOST_TIED else tied,
+        key=lambda plan: (plan.evaluations, plan.deliveries),
+    )
 
 
 def _too_few(problem: Problem, what: str, needed: int, servers: int) -> InputError:

@@ -15,13 +15,18 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Members, gather
+from codedcast.planning.classic import code_groups
+from codedcast.planning.clusters import find_clusters
 from codedcast.planning.factors import Factors, ceil_div, join, occurrences, offsets, owners
 from codedcast.planning.problem import Problem
+from codedcast.planning.sparse import take_clusters
 from codedcast.planning.strips import strip_ranks
 from codedcast.planning.structure import neighbourly_order, pattern_order, places_in_order, repeats
 from codedcast.planning.tiles import code_tiles
 
 _BLENDS = 48
+_BISECTIONS = 5
+_MOST_BLENDED = 30_000
 _MOST_EVENED = 8  # with more strips than this, one short strip matters little
 _MOST_CELLS = 1 << 24
 
@@ -44,56 +49,88 @@ class _Cut(NamedTuple):
 
 def pooled(problem: Problem, servers: int) -> Iterator[tuple[Factors, Array]]:
     """Plans with each transmission's server. One that can't fit uses as few servers as it can."""
-    for view in problem, problem.transpose:
-        for strip_of in _groupings(view):
-            if (plan := _pool_strips(view, strip_of, servers)) is not None:
-                yield (plan[0].transpose(), plan[1]) if view.transposed else plan
+    yield from _all_pooled(problem, servers)
+    if problem.full or problem.matrix.nnz > _MOST_BLENDED or not problem.ordinary:
+        return
+    # Clusters save the most transmissions but take a server for each. Keep as many as will fit.
+    clusters = find_clusters(problem)
+    fits, too_many = 0, len(clusters) + 1
+    for _ in range(_BISECTIONS):
+        kept = (fits + too_many) // 2
+        if kept == fits:
+            return
+        coded, rest = take_clusters(problem, clusters[:kept])
+        others = list(_all_pooled(rest, servers - coded.rate)) if rest.matrix.nnz else []
+        others = [plan for plan in others if coded.rate + plan[1].max() < servers]
+        fits, too_many = (kept, too_many) if others else (fits, kept)
+        if others:
+            factors, server = min(others, key=lambda plan: plan[0].rate)
+            yield join([coded, factors]), np.append(np.arange(coded.rate), coded.rate + server)
 
 
-def _groupings(problem: Problem) -> Iterator[Array]:
-    """Ways to put the users in strips of at most Δ."""
+def _all_pooled(problem: Problem, servers: int) -> Iterator[tuple[Factors, Array]]:
+    for view in (problem, problem.transpose) if problem.ordinary else (problem,):
+        for strip_of, place in _groupings(view):
+            for factors, server in _pool_strips(view, strip_of, place, servers):
+                yield factors.transpose() if view.transposed else factors, server
+
+
+def _groupings(problem: Problem) -> Iterator[tuple[Array, Array]]:
+    """Ways to put the users in order and cut them into strips: each one's strip and place."""
     with np.errstate(all="ignore"):
         orders = [np.argsort(repeats(problem), kind="stable")]
     if not problem.full:
         orders += [neighbourly_order(problem), pattern_order(problem)]
     for order in orders:
         place = places_in_order(problem, order)
-        yield place // problem.fanout
+        yield place // problem.fanout, place
         users = int(place.max()) + 1
         strips = ceil_div(users, problem.fanout)
         if users % problem.fanout and 1 < strips <= _MOST_EVENED:
-            yield place * strips // users
+            yield place * strips // users, place
 
 
-def _pool_strips(problem: Problem, strip_of: Array, servers: int) -> tuple[Factors, Array] | None:
+def _pool_strips(
+    problem: Problem, strip_of: Array, place: Array, servers: int
+) -> Iterator[tuple[Factors, Array]]:
     strip = strip_of[problem.users]
     columns = Members.of(strip, problem.files)
     rank = np.minimum(np.bincount(strip_of[problem.row_sizes > 0]), columns.counts)
-    cells = int(rank @ np.maximum(rank, np.minimum(columns.counts, rank + problem.capacity)))
-    if cells > max(_MOST_CELLS, 8 * problem.matrix.nnz):
-        return None
     if rank @ columns.counts <= 4 * problem.matrix.nnz:
         for strips in gather(problem, strip):
             rank[strip_of[strips.users[:, 0]]] = strip_ranks(problem, strips.weights)
-    shapes = zip(rank.tolist(), columns.counts.tolist(), strict=True)
-    cuts = _share_servers([_frontier(*shape, problem.capacity) for shape in shapes], servers)
+    # Files that the same users want go side by side, so that a tile has few users.
+    column = offsets(columns.counts)[strip] + columns.place
+    centre = np.bincount(column, place[problem.users]) / np.bincount(column)
+    column = np.argsort(np.argsort(centre, kind="stable"))[column]
 
+    shapes = zip(rank.tolist(), columns.counts.tolist(), strict=True)
+    frontiers = [_frontier(*shape, problem.capacity) for shape in shapes]
+    fewest, cheapest = _share_servers(frontiers, 0), _share_servers(frontiers, servers)
+    if cheapest != fewest and rank @ columns.counts <= max(_MOST_CELLS, 8 * problem.matrix.nnz):
+        yield _send(problem, cheapest, column)
+        if problem.full:
+            return
+    # On a sparse strip, plain tiles have a far lower rank than the frontier supposes.
+    yield _send(problem, fewest, column)
+
+
+def _send(problem: Problem, cuts: list[_Cut], column: Array) -> tuple[Factors, Array]:
+    """Cut the strips, laid end to end, where each non-zero is in the given column."""
     kinds, counts = zip(*(tiles for cut in cuts for tiles in cut.tiles), strict=True)
     needs, _, widths, sends = np.repeat(np.array(kinds), counts, axis=0).T
-    tile = owners(widths)[offsets(columns.counts)[strip] + columns.place]
-    # A tile that has one server may use its whole capacity in every mix.
-    sends = np.where(needs == 1, 0, sends)
-    parts, groups, used = [], [], 0
-    for each in np.unique(sends).tolist():
-        chosen = sends[tile] == each
+    tile = owners(widths)[column]
+    alone = needs[tile] == 1
+    parts = [code_groups(problem.only(alone), tile[alone])]
+    servers = [np.zeros(parts[0].rate, np.int64)]
+    for each in np.unique(sends[needs > 1]).tolist():
+        chosen = ~alone & (sends[tile] == each)
         for tiles in gather(problem.only(chosen), tile[chosen]):
-            parts.append(code_tiles(problem, tiles, problem.capacity - max(each - 1, 0)))
-            piece = parts[-1].piece
-            turn = occurrences(piece) // each if each else 0
-            group = np.unique(piece * len(piece) + turn, return_inverse=True)[1]
-            groups.append(used + group)
-            used += int(group.max()) + 1
-    return join(parts), np.concatenate(groups)
+            parts.append(code_tiles(problem, tiles, problem.capacity - each + 1))
+            servers.append(occurrences(parts[-1].piece) // each)
+    factors = join(parts)
+    server = factors.piece * factors.rate + np.concatenate(servers)
+    return factors, np.unique(server, return_inverse=True)[1]
 
 
 @lru_cache(maxsize=1024)

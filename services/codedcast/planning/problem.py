@@ -60,6 +60,14 @@ class Problem:
     def full(self) -> bool:
         return bool(self.matrix.nnz == self.matrix.shape[0] * self.matrix.shape[1])
 
+    @cached_property
+    def ordinary(self) -> bool:
+        """Whether the ratio of any two weights is far from overflow."""
+        if self.field.order is not None:
+            return True
+        sizes = np.abs(self.matrix.data)
+        return bool(sizes.min() > 1e-100 and sizes.max() < 1e100)
+
     def only(self, kept: Array) -> "Problem":
         """The same problem with only some of its non-zeros."""
         bounds = np.concatenate([[0], np.cumsum(kept)])[self.matrix.indptr]

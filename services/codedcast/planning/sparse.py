@@ -26,6 +26,12 @@ def clustered(problem: Problem) -> Iterator[Factors]:
 
 
 def _with_clusters(problem: Problem, clusters: list[Cluster]) -> Factors:
+    coded, rest = take_clusters(problem, clusters)
+    return join([coded, cover(rest)])
+
+
+def take_clusters(problem: Problem, clusters: list[Cluster]) -> tuple[Factors, Problem]:
+    """Send the clusters as strips, and give what is left."""
     parts, left = [], np.ones(problem.matrix.nnz, bool)
     for transposed in False, True:
         group = np.full(problem.matrix.nnz, -1)
@@ -34,7 +40,7 @@ def _with_clusters(problem: Problem, clusters: list[Cluster]) -> Factors:
                 group[cluster.entries] = number
         parts.append(_code_groups(problem, group, transposed))
         left &= group < 0
-    return join([*parts, cover(problem.only(left))])
+    return join(parts), problem.only(left)
 
 
 def _code_groups(problem: Problem, group: Array, transposed: bool) -> Factors:

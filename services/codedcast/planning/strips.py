@@ -65,8 +65,9 @@ def _code_rank(problem: Problem, strips: Blocks, rank: int) -> Factors:
         bulk = strips.crop(slice(None), slice(width - tail))
         parts.append(code_tiles(problem, bulk.cut(height, tile)))
     tails = strips.crop(slice(None), slice(width - tail, None))
+    share = 1 if problem.transposed else tail / width
     for rate in range(least, tiled)[:_WEAVING_RATES]:
-        woven, refused = weave(problem, tails, rank, rate)
+        woven, refused = weave(problem, tails, rank, rate, share)
         parts.append(woven)
         if not refused.any():
             return join(parts)

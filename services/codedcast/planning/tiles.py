@@ -4,7 +4,7 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks
-from codedcast.planning.elimination import reduce
+from codedcast.planning.elimination import CACHED_CELLS, reduce
 from codedcast.planning.factors import Factors, Lines, join
 from codedcast.planning.problem import Problem
 
@@ -16,7 +16,11 @@ def code_tiles(problem: Problem, tiles: Blocks, capacity: int | None = None) -> 
     vector, so row δ of A is its equation (7). A is the identity on Y, which leaves each row one
     pivot and the shared columns: equation (6). Only M − 1 can be shared, so any more go raw.
     """
-    capacity = capacity or problem.capacity
+    batches = tiles.batches(CACHED_CELLS // tiles.weights[0].size)
+    return join(_code_batch(problem, batch, capacity or problem.capacity) for batch in batches)
+
+
+def _code_batch(problem: Problem, tiles: Blocks, capacity: int) -> Factors:
     encoding, pivots = reduce(problem.field, tiles.weights, problem.transposed)
     wanted = tiles.weights != 0
     shared, listening = wanted.any(axis=1), wanted.any(axis=2)

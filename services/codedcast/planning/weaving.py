@@ -21,21 +21,29 @@ WORST_GROWTH = 48.0
 _SINGULAR = 1e9  # the cost of a window that can't make a column
 _LOG_SINGULAR = -200.0
 _TRIALS = 6
-_ROUNDS_TO_IMPROVE = 4
-_ROUNDS_TO_SUCCEED = 12
-_BATCH_CELLS = 1 << 20
+_ROUNDS_TO_IMPROVE = 6
+_ROUNDS_TO_SUCCEED = 14
+_BATCH_CELLS = 1 << 22
 
 
-def weave(problem: Problem, strips: Blocks, rank: int, rate: int) -> tuple[Factors, Array]:
-    """Weave strips of this rank into `rate` transmissions each, and say which were refused."""
-    count, _, width = strips.weights.shape
-    step = max(1, _BATCH_CELLS // (_TRIALS * width * width * rank))
-    batches = [strips.select(slice(at, at + step)) for at in range(0, count, step)]
-    woven, refused = zip(*(_weave(problem, batch, rank, rate) for batch in batches), strict=True)
+def weave(
+    problem: Problem, strips: Blocks, rank: int, rate: int, share: float
+) -> tuple[Factors, Array]:
+    """Weave strips of this rank into `rate` transmissions each, and say which were refused.
+
+    They are this `share` of their users' demands: the less it is, the less their growth matters.
+    """
+    batches = strips.batches(_BATCH_CELLS // (_TRIALS * strips.files.shape[1] ** 2 * rank))
+    good = min(WORST_GROWTH, GOOD_GROWTH * (1 + 1 / share) / 2)
+    woven, refused = zip(
+        *(_weave(problem, each, rank, rate, good) for each in batches), strict=True
+    )
     return join(woven), np.concatenate(refused)
 
 
-def _weave(problem: Problem, strips: Blocks, rank: int, rate: int) -> tuple[Factors, Array]:
+def _weave(
+    problem: Problem, strips: Blocks, rank: int, rate: int, good: float
+) -> tuple[Factors, Array]:
     count, _, width = strips.weights.shape
     weights, scales, sizes = _in_users_scale(problem, strips.weights)
     basis, pivots = reduce(problem.field, weights)
@@ -49,16 +57,17 @@ def _weave(problem: Problem, strips: Blocks, rank: int, rate: int) -> tuple[Fact
     )
     todo = np.flatnonzero((pivots >= 0).sum(axis=1) == rank)
     for attempt in range(_ROUNDS_TO_SUCCEED):
-        todo = todo[growth[todo] > (GOOD_GROWTH if attempt < _ROUNDS_TO_IMPROVE else WORST_GROWTH)]
+        todo = todo[growth[todo] > (good if attempt < _ROUNDS_TO_IMPROVE else WORST_GROWTH)]
         if not len(todo):
             break
-        strip = np.repeat(todo, _TRIALS)
+        trials = _TRIALS if attempt else 1
+        strip = np.repeat(todo, trials)
         if attempt:
             trial = _swap_one(order[strip], rate, random)
         else:
             trial = _first_orders(pivots[strip, :rank], sizes[strip], rate, random)
         mixes, score = _attempt(problem, basis[strip, :rank], sizes[strip], trial, rate)
-        best = score.reshape(-1, _TRIALS).argmin(axis=1) + np.arange(len(todo)) * _TRIALS
+        best = score.reshape(-1, trials).argmin(axis=1) + np.arange(len(todo)) * trials
         best = best[score[best] <= growth[todo]]
         at = strip[best]
         growth[at], order[at], encoding[at] = score[best], trial[best], mixes[best]

@@ -4,10 +4,11 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
+from scipy.sparse import csr_array
+
 from codedcast.fields import parse_field
 from codedcast.planning.limits import Limits
 from codedcast.planning.planner import make_plan
-from scipy.sparse import csr_array
 
 EXAMPLE_1 = np.array(
     [

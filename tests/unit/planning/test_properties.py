@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from codedcast.errors import InputError
-from codedcast.fields import parse_field
-from codedcast.planning.limits import SCHEMES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from codedcast.errors import InputError
+from codedcast.fields import parse_field
+from codedcast.planning.limits import SCHEMES
 from tests.unit.planning.oracle import growth, planned, theorem_1
 
 FIELDS = ["real", "complex", "int", "GF(2)", "GF(11)", "GF(2^8)", "GF(4611686018427387847)"]
