@@ -11,7 +11,7 @@ from codedcast.planning.cover import cover
 from codedcast.planning.dense import peeled
 from codedcast.planning.factors import Factors, join, offsets
 from codedcast.planning.problem import Problem
-from codedcast.planning.sparse import banded, clustered, take_repeats
+from codedcast.planning.sparse import banded, cheapest, clustered, take_repeats
 from codedcast.planning.structure import components, repeats
 
 Candidate = tuple[str, Factors]
@@ -57,7 +57,7 @@ def _best_for_each_part(
         for number in np.unique(best[wanted]):
             kept = best[parts[number]] == number
             chosen.append(ways[number] if kept.all() else ways[number].select(kept))
-    return join(chosen), complete
+    return join(chosen), np.asarray(complete)
 
 
 def _constructions(problem: Problem, part: Array) -> Iterator[Candidate]:
@@ -79,5 +79,4 @@ def _constructions(problem: Problem, part: Array) -> Iterator[Candidate]:
     users, rest = take_repeats(problem, twins[0], transposed=False)
     files, rest = take_repeats(rest, twins[1], transposed=True)
     if users.rate or files.rate:
-        others = min([cover(rest), *clustered(rest)], key=lambda factors: factors.rate)
-        yield "clustered", join([users, files, others])
+        yield "clustered", join([users, files, cheapest(rest)])

@@ -7,7 +7,6 @@ from codedcast.fields.base import Field
 from codedcast.planning.auto import MOST_TIED, candidates
 from codedcast.planning.classic import CLASSIC
 from codedcast.planning.limits import Limits, check_scheme
-from codedcast.planning.packing import pack
 from codedcast.planning.plan import Plan
 from codedcast.planning.pool import pooled
 from codedcast.planning.problem import Problem
@@ -36,10 +35,7 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
     built = {name for name, _ in found}
     found += [(name, scheme(problem)) for name, scheme in CLASSIC.items() if name not in built]
     plans = [Plan(problem, name, factors) for name, factors in found]
-    for factors, server in pooled(problem, servers):
-        plan = Plan(problem, "pooled", factors)
-        plan.server_of = pack(plan.listeners, plan.encoding, plan.capacity, plan.fanout, server)
-        plans.append(plan)
+    plans += pooled(problem, servers)
     for rate in sorted({plan.rate for plan in plans}):
         fitting = [plan for plan in plans if plan.rate == rate and plan.server_count <= servers]
         if fitting:

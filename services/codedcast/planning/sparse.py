@@ -25,25 +25,23 @@ def clustered(problem: Problem) -> Iterator[Factors]:
         yield _with_clusters(problem, good)
 
 
+def cheapest(problem: Problem) -> Factors:
+    return min([cover(problem), *clustered(problem)], key=lambda factors: factors.rate)
+
+
 def _with_clusters(problem: Problem, clusters: list[Cluster]) -> Factors:
-    coded, rest = take_clusters(problem, clusters)
-    return join([coded, cover(rest)])
-
-
-def take_clusters(problem: Problem, clusters: list[Cluster]) -> tuple[Factors, Problem]:
-    """Send the clusters as strips, and give what is left."""
     parts, left = [], np.ones(problem.matrix.nnz, bool)
     for transposed in False, True:
         group = np.full(problem.matrix.nnz, -1)
         for number, cluster in enumerate(clusters):
             if cluster.transposed == transposed:
                 group[cluster.entries] = number
-        parts.append(_code_groups(problem, group, transposed))
+        parts.append(_code_as_strips(problem, group, transposed))
         left &= group < 0
-    return join(parts), problem.only(left)
+    return join([*parts, cover(problem.only(left))])
 
 
-def _code_groups(problem: Problem, group: Array, transposed: bool) -> Factors:
+def _code_as_strips(problem: Problem, group: Array, transposed: bool) -> Factors:
     """Send each group of non-zeros as a strip. Those of group -1 are left out."""
     stacks = gather(problem.only(group >= 0), group[group >= 0], padded=False)
     if transposed:
@@ -57,7 +55,7 @@ def banded(problem: Problem) -> Iterator[Factors]:
     for view in problem, problem.transpose:
         strip = places_in_order(view, pattern_order(view)) // view.fanout
         group = strip[problem.files if view.transposed else problem.users]
-        yield _code_groups(problem, group, view.transposed)
+        yield _code_as_strips(problem, group, view.transposed)
 
 
 def take_repeats(problem: Problem, first: Array, transposed: bool) -> tuple[Factors, Problem]:
@@ -71,4 +69,4 @@ def take_repeats(problem: Problem, first: Array, transposed: bool) -> tuple[Fact
     worth = sizes[team] * view.row_sizes / np.maximum(-(-view.row_sizes // view.capacity), 1)
     taken = (sizes[team] > 1) & (worth >= max(view.capacity, view.fanout))
     group = np.where(taken, team, -1)[problem.files if transposed else problem.users]
-    return _code_groups(problem, group, transposed), problem.only(group < 0)
+    return _code_as_strips(problem, group, transposed), problem.only(group < 0)

@@ -12,8 +12,8 @@ from tests.unit.planning.oracle import EXAMPLE_1, assert_valid, demands, planned
 FIELDS = ["real", "int", "GF(11)", "GF(2^8)"]
 
 
-def saved(field="real", save=np.savez, **changes):
-    data = plan_to_bytes(planned(EXAMPLE_1, 3, 3, field=field, scheme="nullspace"))
+def saved(over="real", save=np.savez, **changes):
+    data = plan_to_bytes(planned(EXAMPLE_1, 3, 3, field=over, scheme="nullspace"))
     arrays = dict(np.load(io.BytesIO(data)))
     for key, change in changes.items():
         arrays[key] = change(arrays[key])
