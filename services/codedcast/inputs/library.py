@@ -1,6 +1,7 @@
 """The files that a job's function is applied to, from whatever form they come in."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
@@ -91,7 +92,7 @@ def _check_count(count: int) -> None:
 def _from_folder(folder: Path) -> Library:
     from natsort import natsorted
 
-    paths: dict[str, Path] = {}
+    found = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$")) or path.name.endswith("~"):
             continue
@@ -99,13 +100,15 @@ def _from_folder(folder: Path) -> Library:
             continue
         if not path.is_file():
             raise InputError(f"{path.name!r} is a broken link, or not a regular file")
+        found.append(path)
+    stems = Counter(as_text(path.stem) for path in found)
+    paths: dict[str, Path] = {}
+    for path in found:
+        whole = path.stem if stems[as_text(path.stem)] == 1 else path.name
         # A name that is not valid UTF-8 could not be sent or printed as it is.
-        name = as_text(os.fsencode(path.stem).decode(errors="backslashreplace"))
+        name = as_text(os.fsencode(whole).decode(errors="backslashreplace"))
         if paths.setdefault(name, path) is not path:
-            raise InputError(
-                f"{paths[name].name!r} and {path.name!r} have the same name, {name!r}; "
-                "a file's name is its stem"
-            )
+            raise InputError(f"{paths[name].name!r} and {path.name!r} would both be {name!r}")
     if not paths:
         raise InputError("the folder has no files; hidden files and subfolders are not read")
     _check_count(len(paths))

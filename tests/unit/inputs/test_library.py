@@ -56,10 +56,12 @@ def test_a_folder_is_read_by_stem_in_natural_order_without_litter(tmp_path):
     assert library.values[2].tolist() == ROWS.tolist()
 
 
-def test_two_files_with_one_stem_are_refused(tmp_path):
-    (tmp_path / "a.txt").touch()
-    (tmp_path / "a.csv").touch()
-    with pytest.raises(InputError, match=r"'a\.csv' and 'a\.txt'"):
+def test_files_with_one_stem_keep_their_whole_names(tmp_path):
+    for name in "shard.001", "shard.002", "notes.txt":
+        (tmp_path / name).touch()
+    assert load_library(tmp_path).names == ("notes", "shard.001", "shard.002")
+    (tmp_path / "shard.001.gz").touch()
+    with pytest.raises(InputError, match=r"'shard\.001' and 'shard\.001\.gz'"):
         load_library(tmp_path)
 
 
