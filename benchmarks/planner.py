@@ -18,7 +18,7 @@ from codedcast.planning.storage import check_plan
 from codedcast.planning.timing import Costs, fastest_plan
 
 GRID_LIMITS = (1, 2, 3, 4, 6, 8, 12, 16)
-GRID_SAMPLE = 1500
+GRID_SAMPLE = 4000
 
 
 def dense(users, files, field, seed=0):
@@ -67,9 +67,10 @@ def grid():
             counted.append(table[users, files])
             bounds.append(converse(users, files, capacity, fanout, None))
     counted, bounds = np.array(counted), np.array(bounds)
-    print(f"All {len(cases):,} cases, counted: mean rate/converse {np.mean(counted / bounds):.4f}")
+    peeled = np.mean(counted / bounds)
+    print(f"Mean rate/converse of peeling alone, counted on all {len(cases):,} cases: {peeled:.4f}")
     sample = np.random.default_rng(0).choice(len(cases), GRID_SAMPLE, replace=False)
-    print(f"The sample of {GRID_SAMPLE}, counted: {np.mean((counted / bounds)[sample]):.4f}")
+    rows = []
     for field in REAL, parse_field("GF(2147483647)"):
         rates, growths = [], []
         for case in sample:
@@ -77,16 +78,15 @@ def grid():
             plan = make_plan(matrix, field, Limits(*cases[case][2:]))
             check_plan(plan, matrix, field)
             rates.append(plan.rate)
-            if field is REAL:
-                growths.append(growth(plan, matrix))
-        above = np.count_nonzero(rates > counted[sample])
-        print(
-            f"  built over {field.name}: {np.mean(rates / bounds[sample]):.4f}, {above} above the count"
+            growths.append(growth(plan, matrix) if field is REAL else np.nan)
+        ratios = rates / bounds[sample]
+        error, above = ratios.std() / GRID_SAMPLE**0.5, np.count_nonzero(rates > counted[sample])
+        rows.append(
+            (field.name, ratios.mean(), error, above, *np.percentile(growths, [50, 99, 100]))
         )
-        if growths:
-            print(
-                f"  growth: median, 99th centile, most {np.percentile(growths, [50, 99, 100]).round(1)}"
-            )
+    print(f"auto, built on {GRID_SAMPLE:,} of them, over the converse of the reals:")
+    headers = "field", "mean", "standard error", "above peeling", "median growth", "99%", "most"
+    print(tabulate(rows, headers, floatfmt=("", ".4f", ".4f", "", ".1f", ".1f", ".1f")))
 
 
 def large():

@@ -8,7 +8,7 @@ import numpy as np
 from codedcast.fields.base import Array
 from codedcast.planning.classic import CLASSIC, UNCODED_SCHEMES, may_reach
 from codedcast.planning.cover import cover
-from codedcast.planning.dense import peeled
+from codedcast.planning.dense import dense_ways
 from codedcast.planning.factors import Factors, join, offsets
 from codedcast.planning.problem import Problem
 from codedcast.planning.sparse import banded, cheapest, clustered, take_repeats
@@ -70,7 +70,7 @@ def _constructions(problem: Problem, part: Array) -> Iterator[Candidate]:
     if not problem.ordinary:
         return
     twins = repeats(problem), repeats(problem.transpose)
-    yield from (("peeled", factors) for factors in peeled(problem, part, twins))
+    yield from dense_ways(problem, part, twins)
     if _BANDED_FILL <= fill < 1:
         yield from (("banded", factors) for factors in banded(problem))
     if not sparse:

@@ -105,12 +105,22 @@ def _runs(lines: range, size: int) -> list[tuple[range, int]]:
     return [(part, each) for part, each in runs if part]
 
 
+def _corner(shape: Shape) -> int:
+    return max(_CORNER, 3 * (shape.capacity + shape.fanout))
+
+
+def table_for(users: int, files: int, shape: Shape) -> "Table | None":
+    """The table for a block, or for its corner if it is large. None if that would be slow."""
+    height, width = min(users, _corner(shape)), min(files, _corner(shape))
+    if height * width * (shape.capacity + shape.fanout) > _MOST_STEPS:
+        return None
+    return peeling_table(height, width, shape)
+
+
 def best_layout(users: int, files: int, shape: Shape) -> Layout:
-    corner = max(_CORNER, 3 * (shape.capacity + shape.fanout))
-    height, width = min(users, corner), min(files, corner)
+    corner = _corner(shape)
     layouts = list(one_way_layouts(users, files, shape))
-    if height * width * (shape.capacity + shape.fanout) <= _MOST_STEPS:
-        table = peeling_table(height, width, shape)
+    if table := table_for(users, files, shape):
         layouts.insert(0, list(_tile_and_peel(table, shape, range(users), range(files))))
     if users > corner and files > corner:
         # This weaves the least, which makes it the quickest to build.
@@ -198,15 +208,15 @@ def _tile_and_peel(table: Table, shape: Shape, rows: range, columns: range) -> I
     elif len(rows) > height:
         period = 1 + int(np.argmin(rate[1:, len(columns)] / np.arange(1, height + 1)))
         bulk, ragged = _split(rows, period, height)
-        yield _peeled(table, bulk, columns, period, len(columns))
+        yield peeled_evenly(table, bulk, columns, period, len(columns))
         yield from _tile_and_peel(table, shape, ragged, columns)
     elif len(columns) > width:
         period = 1 + int(np.argmin(rate[len(rows), 1:] / np.arange(1, width + 1)))
         whole, edge = _split(columns, period, width)
-        yield _peeled(table, rows, whole, len(rows), period)
+        yield peeled_evenly(table, rows, whole, len(rows), period)
         yield from _tile_and_peel(table, shape, rows, edge)
     else:
-        yield _peeled(table, rows, columns, len(rows), len(columns))
+        yield peeled_evenly(table, rows, columns, len(rows), len(columns))
 
 
 def _split(lines: range, period: int, most_left: int) -> tuple[range, range]:
@@ -215,7 +225,7 @@ def _split(lines: range, period: int, most_left: int) -> tuple[range, range]:
     return lines[:bulk], lines[bulk:]
 
 
-def _peeled(table: Table, rows: range, columns: range, height: int, width: int) -> Repeat:
+def peeled_evenly(table: Table, rows: range, columns: range, height: int, width: int) -> Repeat:
     strips, users, files = [], range(height), range(width)
     while users and files:
         size = int(table.first[len(users), len(files)])

@@ -209,7 +209,8 @@ def build(matrix: csr_array, field: Field, choice: Choice) -> Plan:
     reason = choice.reason or "The arrangement was given."
     if not problem.matrix.nnz:
         return Plan(problem, "unicast", join([]), reason=reason)
-    if choice.scheme == "nullspace" and field.order and not isinstance(field, ExactField):
+    has_algebra = isinstance(field, ExactField) or matrix.dtype.kind in "fc"
+    if choice.scheme == "nullspace" and not has_algebra:
         choice = Choice("unicast", choice.user_groups * choice.sharing, choice.file_groups)
     grid = _Grid(problem.matrix)
     row, column = grid.groups(choice)

@@ -19,7 +19,7 @@ GOOD_GROWTH = 10.0
 WORST_GROWTH = 48.0
 
 _SINGULAR = 1e9  # the cost of a window that can't make a column
-_LOG_SINGULAR = -200.0
+_LARGEST_TERM = 1e20  # more could overflow a float32 mix
 _TRIALS = 6
 _ROUNDS_TO_IMPROVE = 6
 _ROUNDS_TO_SUCCEED = 14
@@ -45,7 +45,7 @@ def _weave(
     problem: Problem, strips: Blocks, rank: int, rate: int, good: float
 ) -> tuple[Factors, Array]:
     count, _, width = strips.weights.shape
-    weights, scales, sizes = _in_users_scale(problem, strips.weights)
+    weights, scales, sizes = in_users_scale(problem, strips.weights)
     basis, pivots = reduce(problem.field, weights)
 
     # Which columns are pivots, and in what order, decides the windows. Search for good ones.
@@ -72,7 +72,7 @@ def _weave(
         at = strip[best]
         growth[at], order[at], encoding[at] = score[best], trial[best], mixes[best]
 
-    if scales is not None:
+    if scales is not None and problem.transposed:
         encoding *= scales / np.take_along_axis(scales[:, 0], order[:, :rate], axis=1)[..., None]
     refused = growth > WORST_GROWTH
     strip, pivot = np.flatnonzero(~refused), order[~refused, :rate].ravel()
@@ -85,15 +85,14 @@ def _weave(
     return woven.select(woven.heard.sizes > 0), refused
 
 
-def _in_users_scale(problem: Problem, weights: Array) -> tuple[Array, Array | None, Array]:
-    """The weights to solve with, what their columns were divided by, and each one's share of
-    its user's total."""
+def in_users_scale(problem: Problem, weights: Array) -> tuple[Array, Array | None, Array]:
+    """Float weights as shares of their users' totals, those totals, and the shares' sizes."""
     if isinstance(problem.field, ExactField):
         return weights, None, (weights != 0).astype(float)
     totals = np.abs(weights).sum(axis=1 if problem.transposed else 2, keepdims=True)
     totals[totals == 0] = 1
     shares = weights / totals
-    return shares, totals if problem.transposed else None, np.abs(shares)
+    return shares, totals, np.abs(shares)
 
 
 def _first_orders(pivots: Array, sizes: Array, rate: int, random: np.random.Generator) -> Array:
@@ -126,7 +125,7 @@ def _attempt(
     # Every other column in terms of every window: count × windows × ρ × others.
     members, columns = pivots[:, windows[:distinct]], basis.transpose(0, 2, 1)
     squares = columns[each[..., None], members].swapaxes(2, 3)
-    terms, singular = _solve(problem.field, squares, columns[each, others].swapaxes(1, 2)[:, None])
+    terms, singular = solve(problem.field, squares, columns[each, others].swapaxes(1, 2)[:, None])
     exact = isinstance(problem.field, ExactField)
     spread = sizes.sum(axis=1)[each[..., None], members]
     cost = np.einsum("nwr,nwro->nwo", spread, terms != 0 if exact else np.abs(terms))
@@ -144,7 +143,7 @@ def _attempt(
     return encoding, growth
 
 
-def _solve(field: Field, squares: Array, sides: Array) -> tuple[Array, Array]:
+def solve(field: Field, squares: Array, sides: Array) -> tuple[Array, Array]:
     """Solve a stack of square systems, and say which are singular."""
     rank = squares.shape[-1]
     if isinstance(field, ExactField):
@@ -153,9 +152,12 @@ def _solve(field: Field, squares: Array, sides: Array) -> tuple[Array, Array]:
         reduced, pivots = field.row_reduce(systems.reshape(-1, *systems.shape[-2:]))
         singular = pivots[:, -1].reshape(squares.shape[:-2]) != rank - 1
         return reduced.reshape(systems.shape)[..., rank:], singular
-    singular = np.linalg.slogdet(squares).logabsdet < _LOG_SINGULAR
-    squares = np.where(singular[..., None, None], np.eye(rank), squares)
-    return np.linalg.solve(squares, sides), singular
+    with np.errstate(all="ignore"):
+        singular = np.linalg.slogdet(squares).sign == 0
+        terms = np.linalg.solve(np.where(singular[..., None, None], np.eye(rank), squares), sides)
+        singular |= ~(np.abs(terms).max(axis=(-2, -1)) < _LARGEST_TERM)
+    terms[singular] = 0
+    return terms, singular
 
 
 def _match(cost: Array) -> Array:

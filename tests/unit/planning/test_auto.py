@@ -12,6 +12,7 @@ from codedcast.errors import InputError
 from codedcast.fields import REAL
 from codedcast.planning import weaving
 from codedcast.planning.limits import SCHEMES, Limits
+from codedcast.planning.peeling import Shape, peeling_table
 from codedcast.planning.planner import make_plan
 from codedcast.planning.storage import check_plan
 from tests.unit.planning.oracle import BIG_PRIME, growth, planned, random_dense, shuffled
@@ -48,6 +49,22 @@ def test_dense_demands_come_close_to_the_converse(
 def test_blocks_beyond_the_peeling_table_stay_close(shape):
     plan = planned(random_dense(*shape), 3, 3)
     assert plan.rate <= plan.converse * 1.01
+
+
+@pytest.mark.parametrize("field", ["real", BIG_PRIME, "GF(2^8)"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_braid_beats_peeling(field, transposed):
+    weights = random_dense(9, 20, field)
+    plan = (
+        planned(weights.T, 8, 4, field=field) if transposed else planned(weights, 4, 8, field=field)
+    )
+    peeled = peeling_table(9, 20, Shape(4, 8, 8)).rate[9, 20]
+    assert plan.scheme == "braided"
+    assert plan.rate < peeled
+    if field == "real":
+        assert growth(plan, weights.T if transposed else weights) <= 10
+    else:
+        assert plan.rate == -(-9 * 20 // (8 + 4 - 1))
 
 
 def read_table(name):
@@ -127,7 +144,10 @@ def test_lines_of_very_different_scale_lose_nothing(scheme, shape):
 
     error = (plan.decoding @ plan.encoding).toarray() / rows / columns - plain
     assert np.abs(error).max() < 1e-10
-    assert plan.rate == planned(plain, 16, 16, scheme=scheme).rate
+    if scheme == "auto":
+        assert plan.converse <= plan.rate <= peeling_table(*shape, Shape(16, 16, 16)).rate[shape]
+    else:
+        assert plan.rate == planned(plain, 16, 16, scheme=scheme).rate
 
 
 def test_a_large_tile_keeps_a_tiny_column():

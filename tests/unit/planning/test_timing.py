@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codedcast.fields import REAL, parse_field
+from codedcast.fields import CHECKED_INTEGERS, REAL, parse_field
 from codedcast.planning.limits import Limits
 from codedcast.planning.storage import plan_from_bytes, plan_to_bytes
 from codedcast.planning.timing import Choice, Costs, build, choose, fastest_plan
@@ -76,3 +76,10 @@ def test_choices_are_equal_whatever_their_reasons():
     first, second = (choose(matrix, Costs(4, seconds, 1024)) for seconds in (1.0, 2.0))
     assert first.reason != second.reason
     assert len({first, second}) == 1
+
+
+def test_a_field_with_no_algebra_is_never_coded():
+    weights = demands(np.arange(1, 41).reshape(4, 10), "int")
+    plan = build(weights, CHECKED_INTEGERS, Choice("nullspace", 1, 1, 4))
+    assert (plan.scheme, len(plan.servers)) == ("unicast", 4)
+    assert (plan.encoding != weights).nnz == 0
