@@ -1,5 +1,6 @@
 """Turn a caller's arguments into a job to open, refusing bad ones before anything is sent."""
 
+import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -42,23 +43,30 @@ def _seconds(value: object, name: str) -> float:
     return float(value)
 
 
+def _blob(value: object) -> tuple[bytes, bytes]:
+    blob = values.encode(value)
+    return content_key(blob), blob
+
+
+# Seeds and indices are the commonest small files, and come again with every job.
+_number_blob = functools.lru_cache(1 << 14)(_blob)
+
+
 def _request(library: Library, scheme: str, timeout: float | None, params: object) -> Request:
     spec = pb.Open(job=fresh_job_id(), scheme=scheme)
     spec.timeout = 0 if timeout is None else _seconds(timeout, "timeout")
     spec.file_names.extend(map(as_text, library.names or ()))
-    encoded: list[bytes] = []
+    named: list[tuple[bytes, bytes]] = []
     try:
         for value in library.values:
-            encoded.append(values.encode(value))
+            named.append(_number_blob(value) if type(value) is int else _blob(value))
     except InputError as error:
-        name = repr(library.names[len(encoded)]) if library.names else len(encoded)
+        name = repr(library.names[len(named)]) if library.names else len(named)
         raise InputError(f"file {name}: {error}") from error
-    keys = list(map(content_key, encoded))
-    spec.files.extend(keys)
-    blobs = dict(zip(keys, encoded, strict=True))
+    spec.files.extend([key for key, _ in named])
+    blobs = dict(named)
     if params is not None:
-        blob = values.encode(params)
-        spec.params = content_key(blob)
+        spec.params, blob = _blob(params)
         blobs[spec.params] = blob
     return Request(spec, blobs)
 

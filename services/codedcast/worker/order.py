@@ -95,8 +95,6 @@ class Order:
 
     def evaluate(self, position: int, *arguments: object) -> Any:
         """The function's value on one input."""
+        self.progress.begin_call(position)
         file = values.decode(read(self.inputs[position]))
-        if self.function is None:
-            self.progress.begin_call(position)
-            return file
-        return self.call(position, file, *arguments, *self._params)
+        return self.function(file, *arguments, *self._params) if self.function else file

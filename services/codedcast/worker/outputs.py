@@ -34,17 +34,12 @@ def peaks_of(outputs: Array) -> Array:
     return np.asarray(np.maximum(highest, -lowest.astype(np.float64)))
 
 
-def digests_of(outputs: Array, positions: range, keys: list[bytes]) -> list[int]:
-    """Seeded by the file, so that two outputs that trade places change a sum of digests."""
-    digest = xxhash.xxh3_64_intdigest
-    return [digest(row, digest(keys[at])) for at, row in zip(positions, outputs, strict=True)]
-
-
 class Outputs:
     def __init__(self, order: Order, field: Field) -> None:
         self._order, self._field = order, field
-        self._keys = list(order.assign.inputs)
-        count = len(self._keys)
+        # Seeded by the file, so that two outputs that trade places change a sum of digests.
+        self._seeds = list(map(xxhash.xxh3_64_intdigest, order.assign.inputs))
+        count = len(self._seeds)
         self.peaks = np.zeros(count)
         self.digests = np.zeros(count, np.uint64)
         started = time.perf_counter()
@@ -62,8 +57,8 @@ class Outputs:
         """Each block is overwritten by the next. Copying also frees a function to reuse its own."""
         buffer = np.empty((self.per_block, self.length), self._dtype)
         step = max(1, _CACHE_BYTES // self._bytes)
-        for start in range(0, len(self._keys), self.per_block):
-            block = range(start, min(start + self.per_block, len(self._keys)))
+        for start in range(0, len(self._seeds), self.per_block):
+            block = range(start, min(start + self.per_block, len(self._seeds)))
             for row in range(0, len(block), step):
                 positions = block[row : row + step]
                 self._fill(buffer[row : row + len(positions)], positions)
@@ -80,7 +75,7 @@ class Outputs:
 
     def _inspect(self, rows: Array, positions: range) -> None:
         where = slice(positions.start, positions.stop)
-        self.digests[where] = digests_of(rows, positions, self._keys)
+        self.digests[where] = list(map(xxhash.xxh3_64_intdigest, rows, self._seeds[where]))
         if self._field in (REAL, INTEGERS):
             self.peaks[where] = peaks_of(rows)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from codedcast.errors import Error, JobError
 from codedcast.node.functions import UserFunction
+from codedcast.worker.blas import one_blas_thread
 from codedcast.worker.machine import Run
 from codedcast.worker.order import Emission, Progress, StoppedError, guarded
 from codedcast.worker.perform import perform
@@ -19,6 +20,9 @@ _START_SECONDS = 0.3
 _CALL_SECONDS, _BYTES_PER_SECOND = 0.001, 500e6
 # A first call that lasts longer than this shows the function to be costly.
 _PROBE_SECONDS = 0.02
+# Threads that make calls this short spend most of their time handing over the GIL.
+_TINY_SECONDS = 5e-5
+_UNTIMED_CALLS = 15
 
 
 class SharedFunction:
@@ -29,6 +33,8 @@ class SharedFunction:
         self.probing = threading.Lock()
         self.probed = threading.Event()
         self.movable = True
+        self.turn = threading.Lock()
+        """Held for a run of tiny calls."""
 
     @functools.cached_property
     def pickled(self) -> bytes | None:
@@ -70,20 +76,34 @@ class _Execution:
         self.progress = Progress()
         self._pool: Any = None
         self._unsent: bytes | None = None
-        self._streak = 0
+        self._untimed = 0
+        self._has_turn = False
         self._stopped = False
 
     def emissions(self) -> Iterator[Emission]:
         function = functools.partial(self._call, self._shared) if self._shared else None
         try:
-            with _one_blas_thread():
-                yield from perform(*self._run, function, self.progress)
+            with one_blas_thread():
+                for emission in perform(*self._run, function, self.progress):
+                    self._take_turn(False)
+                    yield emission
         finally:
+            self._take_turn(False)
             if self._pool and not self._stopped:
                 self._runners.idle_pools.append(self._pool)
                 self._pool = None
 
+    def _take_turn(self, wanted: bool) -> None:
+        if self._shared and wanted and not self._has_turn:
+            self._has_turn = self._shared.turn.acquire(timeout=_PROBE_SECONDS)
+        elif self._shared and self._has_turn and not wanted:
+            self._has_turn = False
+            self._shared.turn.release()
+
     def _call(self, shared: SharedFunction, *arguments: object) -> object:
+        if self._untimed:
+            self._untimed -= 1
+            return guarded(shared.function, *arguments)
         # Two first calls at once would fight over the GIL, so one waits to see how the other does.
         waits = not (shared.probed.is_set() or shared.probing.acquire(blocking=False))
         if waits and not shared.probed.wait(_PROBE_SECONDS):
@@ -98,8 +118,10 @@ class _Execution:
         finally:
             shared.probed.set()
         # A call that mostly waits, as for a network, gains nothing from a process.
-        busy = time.thread_time() - worked
-        if busy > _CALL_SECONDS and busy > (time.perf_counter() - started) / 8:
+        busy, elapsed = time.thread_time() - worked, time.perf_counter() - started
+        self._take_turn(elapsed < _TINY_SECONDS)
+        self._untimed = _UNTIMED_CALLS if elapsed < _TINY_SECONDS else 0
+        if busy > _CALL_SECONDS and busy > elapsed / 8:
             moved = sum(getattr(it, "nbytes", 0) for it in (value, *arguments))
             if busy > 4 * (_CALL_SECONDS + moved / _BYTES_PER_SECOND):
                 self._consider_moving(shared, busy)
@@ -128,38 +150,6 @@ class _Execution:
         self.progress.stop()
         if pool := self._pool:
             pool.shutdown(wait=False, kill_workers=True)
-
-
-class _BlasLimit:
-    """Each worker has a core, so BLAS gets one thread while any task runs."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tasks = 0
-        self._restore = contextlib.ExitStack()
-
-    @functools.cached_property
-    def _controller(self) -> Any:
-        import threadpoolctl
-
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._tasks:
-                self._restore.enter_context(self._controller.limit(limits=1))
-            self._tasks += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._tasks -= 1
-                if not self._tasks:
-                    self._restore.close()
-
-
-_one_blas_thread = _BlasLimit()
 
 
 class ThreadRunners:
