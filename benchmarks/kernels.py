@@ -1,29 +1,22 @@
-"""Mix 8 vectors into 8, beside BLAS, galois, ISA-L and FLINT: `python -m benchmarks.kernels`.
+"""Mix 8 vectors into 8, beside BLAS, galois, ISA-L and FLINT.
 
 Each peer gets one thread and its inputs already in its own form, and its result is checked against
-ours. The exit status is 1 if a target is missed.
+ours. Rates are in millions of input elements a second.
 """
 
-import argparse
 import ctypes
-import os
-import statistics
-import sys
-import time
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from typing import Any, NamedTuple
-
-# OpenBLAS reads these as it loads, and they would hold it to an older processor's kernels.
-os.environ.pop("OPENBLAS_CORETYPE", None)
-os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import flint
 import numba
 import numpy as np
-from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
+from benchmarks.harness.figures import Figure
+from benchmarks.harness.measuring import KIB, MIB, race, timed
 from codedcast.fields import Array, Field, galois_class, parse_field
 
 VECTORS = 8
@@ -116,20 +109,11 @@ def draw(field: Field, dtype: np.dtype[Any], length: int) -> tuple[Array, Array]
     return values[:, :VECTORS].copy(), values[:, VECTORS:].astype(dtype)
 
 
-def median_seconds(runs: list[Callable[[], Any]], rounds: int) -> list[float]:
-    """The runs take turns, so that a busy moment slows all of them."""
-    samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(rounds):
-        for run, own in zip(runs, samples, strict=True):
-            turn_ends = time.perf_counter() + 0.02
-            while (began := time.perf_counter()) < turn_ends:
-                run()
-                own.append(time.perf_counter() - began)
-    return [statistics.median(own) for own in samples]
+def _seconds(run: Callable[[], Any]) -> float:
+    return timed(run)[1]
 
 
-def measure(case: Case, size: int, rounds: int) -> list[float]:
-    """Millions of input elements a second: ours, then the peer's."""
+def compare(case: Case, size: int, rounds: int) -> Iterator[Figure]:
     field, dtype = parse_field(case.field), np.dtype(case.dtype)
     weights, vectors = draw(field, dtype, size // dtype.itemsize)
     peer = case.peer(field, weights, vectors)
@@ -138,27 +122,18 @@ def measure(case: Case, size: int, rounds: int) -> list[float]:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=200 * np.finfo(dtype).eps)
     else:
         np.testing.assert_array_equal(ours, theirs)
-    seconds = median_seconds([lambda: field.combine(weights, vectors), peer.run], rounds)
-    return [vectors.size / each / 1e6 for each in seconds]
+    runs = {"codedcast": lambda: field.combine(weights, vectors), case.peer_name: peer.run}
+    trials = {name: functools.partial(_seconds, run) for name, run in runs.items()}
+    seconds = race(trials, rounds, turn=0.02, warm_up=False)
+    title = f"{case.field} as {case.dtype}"
+    for name, taken in seconds.items():
+        yield Figure(title, name, vectors.size / taken / 1e6, "M/s")
+    ratio = seconds[case.peer_name] / seconds["codedcast"]
+    yield Figure(title, f"speed-up over {case.peer_name}", ratio, least=case.target)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bytes", type=int, default=2**20, help="the size of one vector")
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
+def measure(quick: bool) -> Iterator[Figure]:
     numba.set_num_threads(1)
-    table = []
     with threadpool_limits(1):
         for case in CASES:
-            ours, theirs = measure(case, options.bytes, options.rounds)
-            ratio = ours / theirs
-            verdict = case.target and ("met" if ratio >= case.target else "MISSED")
-            table.append([*case[:3], ours, theirs, ratio, case.target, verdict])
-    headers = ["field", "dtype", "peer", "ours (M/s)", "peer (M/s)", "ratio", "target", ""]
-    print(tabulate(table, headers, floatfmt=["", "", "", ".0f", ".0f", ".2f", "g"]))
-    return any(row[-1] == "MISSED" for row in table)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            yield from compare(case, *((32 * KIB, 1) if quick else (MIB, 7)))

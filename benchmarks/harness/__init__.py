@@ -1,0 +1,1 @@
+"""What the parts share: work, deployment, timing and reporting."""

@@ -1,0 +1,83 @@
+"""codedcast's own services on a site."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import codedcast
+from benchmarks.harness import functions
+from benchmarks.harness.measuring import timed
+from benchmarks.harness.site import HERE
+from codedcast.transport.joining import NoMasterError
+from tests.support.processes import COMMAND
+
+_MODULES = "--module", functions.__name__, "--module", "codedcast.examples.terasort"
+_TIMEOUT = 300
+
+
+class Services:
+    """A master and a client, to which workers and users are added."""
+
+    def __init__(self, site):
+        self._site = site
+        self._folder = Path(tempfile.mkdtemp(dir=site.folder))
+        self.master = self._start("master", "--state", self._folder / "state")
+        self.workers, self.users = [], {}
+        self.cluster = site.wait_for(self._connect, [self.master])
+        site.callback(self.cluster.close)
+        self.report = None
+        """That of the last job for user services."""
+
+    def _connect(self):
+        with contextlib.suppress(NoMasterError):
+            return codedcast.connect(self._site.url)
+
+    def _start(self, role, *arguments, host=HERE):
+        command = [*COMMAND, role, *arguments]
+        return self._site.start(role, command, host, CODEDCAST_BROKER=self._site.url)
+
+    def add_workers(self, hosts, mbit=None):
+        told = ("--link-mbit", mbit) if mbit else ()
+        self.workers += [self._start("worker", *_MODULES, *told, host=host) for host in hosts]
+        self._site.wait_for(
+            lambda: len(self.cluster.overview().workers) == len(self.workers),
+            [self.master, *self.workers],
+        )
+
+    def _users(self, count):
+        for name in (f"user{number}" for number in range(len(self.users), count)):
+            self._demand(name).touch()
+            own = "--name", name, "--demand", self._demand(name), "--out", self._folder / name
+            self.users[name] = self._start("user", *own)
+        return list(self.users)[:count]
+
+    def _demand(self, name):
+        return self._folder / f"{name}.npy"
+
+    def trial(self, work, **how):
+        """A job for user services, timed until each has saved its result."""
+
+        def run(names):
+            job = self.cluster.open(names, **work.arguments(), **how, timeout=_TIMEOUT)
+            return job.id, job.result().report
+
+        def once():
+            names, weights = self._users(work.users), work.draw()
+            for name, row in zip(names, weights, strict=True):
+                np.save(self._demand(name), row)
+            (job, self.report), seconds = timed(run, names)
+            paths = [self._folder / name / f"{job}.npy" for name in names]
+            work.check(weights, map(np.load, paths))
+            for path in paths:
+                path.unlink()
+            return seconds
+
+        return once
+
+    def close(self):
+        """Make way for fresh services on the same site."""
+        self.cluster.close()
+        for process in self.master, *self.workers, *self.users.values():
+            self._site.stop(process)

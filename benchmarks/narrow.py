@@ -1,0 +1,93 @@
+"""Workers on narrow uplinks, and the same limits for all.
+
+Our users are separate services that save their results. A peer's users share one client.
+"""
+
+import functools
+import math
+
+import codedcast
+from benchmarks.harness import peers
+from benchmarks.harness.figures import Figure, least_of, times
+from benchmarks.harness.measuring import KIB, MIB, race
+from benchmarks.harness.services import Services
+from benchmarks.harness.site import Site
+from benchmarks.harness.workloads import Workload
+
+MBIT = 20
+SCHEMES = "auto", "tessellated", "unicast", "broadcast"
+# Files, users and capacity. There are as many workers as users, and a server may reach them all.
+# Then the least gain over any uncoded arrangement and over the peers' sums, and the most time
+# over the link's.
+ROWS = (15, 8, 8, 1.8, None, 1.15), (12, 9, 4, None, 2.5, None)
+
+
+def measure(quick):
+    size, mbit = (512 * KIB, 8) if quick else (4 * MIB, MBIT)
+    with Site(shaped=True) as site:
+        ours, others = Services(site), [peers.Celery(site), peers.Dask(site)]
+        for files, users, capacity, *targets in ROWS:
+            hosts = site.new_hosts(users - len(ours.workers), mbit)
+            ours.add_workers(hosts, mbit)
+            for peer in others:
+                peer.add_workers(hosts)
+            work, limits = Workload(files, users, size), {"capacity": capacity, "fanout": users}
+            seconds, reports = _race(work, limits, ours, others, 1 if quick else 3)
+            case = f"{work}, M={capacity}, Δ={users}, {users} workers at {mbit} Mbit/s"
+            yield from times(case, seconds)
+            yield from _ratios(case, work, limits, mbit, seconds, *targets)
+            yield from _gains(case, work, seconds, reports)
+
+
+def _race(work, limits, ours, others, rounds):
+    reports = {}
+
+    def our_trial(scheme):
+        seconds = ours.trial(work, scheme=scheme, **limits)()
+        reports[scheme] = ours.report
+        return seconds
+
+    def peer_trials(work):
+        for peer in others:
+            sums = functools.partial(peer.per_user_sums, capacity=limits["capacity"])
+            yield f"{peer}, per-user sums", work.trial(sums)
+            yield f"{peer}, raw outputs to one client", work.trial(peer.raw_outputs)
+
+    # The master spreads a server over idle workers once it knows how long the vectors are.
+    short = work._replace(vector_bytes=64 * KIB)
+    race(dict(peer_trials(short)) | {"ours": ours.trial(short, **limits)}, rounds=0)
+    our_trial("broadcast")
+    trials = {_name(scheme): functools.partial(our_trial, scheme) for scheme in SCHEMES}
+    return race(trials | dict(peer_trials(work)), rounds, warm_up=False), reports
+
+
+def _name(scheme):
+    return "codedcast" if scheme == "auto" else f"codedcast, {scheme}"
+
+
+def _ratios(case, work, limits, mbit, seconds, over_uncoded, over_sums, over_link):
+    ours = seconds["codedcast"]
+    each = math.ceil(codedcast.plan(work.draw(), **limits).rate / work.users)
+    link = each * work.vector_bytes * 8 / (mbit * 1e6)
+    uncoded = least_of(seconds, "unicast", "broadcast", "Celery", "Dask")
+    sums = least_of(seconds, "per-user")
+    yield Figure(case, "link time of the coded plan, with no headers", link * 1e3, "ms")
+    yield Figure(case, "time over the link time", ours / link, most=over_link)
+    yield Figure(case, "speed-up over the best uncoded", uncoded / ours, least=over_uncoded)
+    yield Figure(case, "speed-up over the peers' per-user sums", sums / ours, least=over_sums)
+
+
+def _gains(case, work, seconds, reports):
+    """From sending each user each of its terms, one step at a time."""
+    sent = {scheme: it.transmissions + it.retransmissions for scheme, it in reports.items()}
+    for scheme, count in sent.items():
+        yield Figure(case, f"transmissions: {_name(scheme)}", count, "")
+    terms = work.files * work.users
+    yield Figure(case, "batching (K·L terms → unicast), in bytes", terms / sent["unicast"])
+    for step, before, after in (
+        ("multicast", "unicast", "broadcast"),
+        ("coding", "broadcast", "auto"),
+    ):
+        label = f"{step} ({before} → {after})"
+        yield Figure(case, f"{label}, in bytes", sent[before] / sent[after])
+        yield Figure(case, f"{label}, in time", seconds[_name(before)] / seconds[_name(after)])
