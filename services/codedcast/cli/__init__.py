@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from codedcast.cli import doctor, jobs, operations, services
+from codedcast.cli import accounts, doctor, jobs, operations, services
 from codedcast.errors import Error
 from codedcast.node.release import __version__
 
@@ -27,7 +27,8 @@ def commands() -> None:
 for _command in (
     *(jobs.demo, jobs.plan, jobs.run, jobs.mapreduce),
     *(services.master, services.worker, services.user),
-    *(operations.open_job, operations.status, operations.cancel, doctor.doctor),
+    *(operations.open_job, operations.status, operations.cancel),
+    *(accounts.accounts, doctor.doctor),
 ):
     commands.add_command(_command)
 

@@ -1,0 +1,36 @@
+# Compose and Kubernetes. docs/deploy.md lists the variables.
+.PHONY: image up down logs clean-stack user client revoke k8s-user k8s-client k8s-revoke \
+	dashboard test-k8s
+
+export CODEDCAST := $(abspath $(BIN))/codedcast
+# Users' text reaches the scripts through the environment, unexpanded.
+override NAME := $(value NAME)
+override MODULE := $(value MODULE)
+export NAME MODULE
+
+image down:
+	@docker/stack $@
+
+up: $(VENV)/.runtime
+	@docker/stack up
+
+logs:
+	@docker/stack compose logs --follow --tail 50 $(SERVICE)
+
+clean-stack:
+	@docker/stack clean
+
+user client: $(VENV)/.runtime
+	@docker/stack add $@ "$$NAME"
+
+revoke: $(VENV)/.runtime
+	@docker/stack revoke "$$NAME"
+
+k8s-user k8s-client k8s-revoke: $(VENV)/.runtime
+	@k8s/account $(@:k8s-%=%) "$$NAME"
+
+dashboard: $(VENV)/.dev
+	$(BIN)/python -m k8s.dashboard
+
+test-k8s: $(VENV)/.dev
+	$(BIN)/pytest tests/deploy/cluster

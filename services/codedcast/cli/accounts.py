@@ -1,0 +1,41 @@
+"""Make the broker's accounts."""
+
+from pathlib import Path
+
+import click
+
+from codedcast.cli.options import PATH, option
+from codedcast.errors import InputError
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@click.argument("wanted", nargs=-1, metavar="[ROLE:NAME]...")
+@option("--at", default="amqp://localhost", metavar="URL", help="Where they reach the broker.")
+@option("--remove", multiple=True, metavar="NAME", help="An account to forget. May be repeated.")
+def accounts(folder: Path, wanted: tuple[str, ...], at: str, remove: tuple[str, ...]) -> None:
+    """Make broker accounts with the least rights, and print the path of each one's URL.
+
+    ROLE is master, worker, user or client. An account that FOLDER already has keeps its password.
+    FOLDER/definitions.json describes all of its accounts to RabbitMQ.
+
+    \b
+    Example:
+      codedcast accounts secrets/ master:master worker:worker client:me user:ana
+      rabbitmqctl import_definitions < secrets/definitions.json
+    """
+    from codedcast.transport.accounts import Accounts
+
+    paths = []
+    try:
+        known = Accounts(folder)
+        for login in remove:
+            known.remove(login)
+        for entry in wanted:
+            role, _, login = entry.partition(":")
+            paths.append(known.add(role, login, at))
+        known.save()
+    except OSError as error:
+        raise InputError(f"can't keep accounts in {folder}: {error.strerror}") from error
+    for path in paths:
+        click.echo(path)
