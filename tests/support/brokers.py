@@ -1,6 +1,7 @@
 """A real RabbitMQ: the one named in the environment, a container, or a local server."""
 
 import contextlib
+import functools
 import os
 import secrets
 import shutil
@@ -9,11 +10,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import docker
 import pika
 import pytest
 from testcontainers.core.container import DockerContainer
+from testcontainers.core.network import Network
 
+import docker
 from tests.support.waiting import free_port, wait_for
 
 PUBLIC_IMAGE = "rabbitmq:4-management"
@@ -52,24 +54,39 @@ class GivenBroker:
 
 
 class _OwnBroker:
-    """A broker with one account, on a loopback port that it keeps when it is restarted."""
+    """A node with one account, on a loopback port that it keeps when it is restarted."""
 
-    def __init__(self):
-        self.port, self.password = free_port(), secrets.token_hex(8)
+    def __init__(self, peer):
+        """A node shares its account and its cookie with its `peer`, so that it may join it."""
+        self.port, self.password = free_port(), peer.password if peer else secrets.token_hex(8)
         self.url = f"amqp://test:{self.password}@127.0.0.1:{self.port}"
         self.account = {"RABBITMQ_DEFAULT_USER": "test", "RABBITMQ_DEFAULT_PASS": self.password}
+        # Spinning schedulers would take the cores from the tests.
+        erlang = f"-setcookie c{self.password} +S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none"
+        self._erlang = {
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": erlang,
+            "RABBITMQ_CTL_ERL_ARGS": erlang,
+        }
 
     def wait(self):
-        wait_for(lambda: answers(self.url), "the broker", 120)
+        wait_for(lambda: answers(self.url), "the broker", 180)
+
+    def queues(self):
+        return self.control("list_queues", "--no-table-headers", "name").split()
 
 
 class ContainerBroker(_OwnBroker):
-    def __init__(self, image):
-        super().__init__()
+    def __init__(self, image, peer=None, network=None):
+        super().__init__(peer)
         # The test removes its own container, and the reaper's image may not be at hand.
         os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
-        self.container = DockerContainer(image, user="rabbitmq").with_envs(**self.account)
+        host = f"node{self.port}"
+        self.node = f"rabbit@{host}"
+        self.container = DockerContainer(image, user="rabbitmq", hostname=host)
+        self.container.with_envs(**self.account, **self._erlang)
         self.container.ports["5672/tcp"] = ("127.0.0.1", self.port)
+        if network:
+            self.container.with_network(network).with_network_aliases(host)
 
     def __enter__(self):
         self.container.start()
@@ -78,6 +95,13 @@ class ContainerBroker(_OwnBroker):
     def __exit__(self, *_):
         self.container.stop()
 
+    def start(self):
+        self.container.get_wrapped_container().start()
+
+    def kill(self):
+        self.container.get_wrapped_container().kill()
+        self.container.get_wrapped_container().wait()
+
     def control(self, *arguments):
         status, output = self.container.exec(["rabbitmqctl", "--quiet", *arguments])
         assert status == 0, output
@@ -85,63 +109,106 @@ class ContainerBroker(_OwnBroker):
 
 
 class LocalBroker(_OwnBroker):
-    def __init__(self, server):
-        super().__init__()
-        self._server = Path(server)
+    def __init__(self, server, peer=None):
+        super().__init__(peer)
+        self._server, self._peer = Path(server), peer
+        self._mapper_port = peer._mapper_port if peer else free_port()
+        self.node = f"test{self.port}@localhost"
 
     def __enter__(self):
         self._home = tempfile.TemporaryDirectory()
         home = Path(self._home.name)
         (home / "plugins").write_text("[].")
-        self._mapper_port = str(free_port())
-        self._environment = os.environ | self.account | {
+        self._environment = os.environ | self.account | self._erlang | {
+            "PATH": f"{self._server.parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(home),
             "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": self._mapper_port,
+            "ERL_EPMD_PORT": str(self._mapper_port),
             "RABBITMQ_CONFIG_FILE": str(home / "rabbitmq"),
+            "RABBITMQ_CTL_DIST_PORT_MIN": (control_port := str(free_port())),
+            "RABBITMQ_CTL_DIST_PORT_MAX": control_port,
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
             "RABBITMQ_LOG_BASE": str(home / "log"),
             "RABBITMQ_MNESIA_BASE": str(home / "data"),
-            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_NODENAME": self.node,
             "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
             "RABBITMQ_NODE_PORT": str(self.port),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
         }  # fmt: skip
-        quiet = {"env": self._environment, "stdout": subprocess.DEVNULL, "start_new_session": True}
-        self._processes = [
-            subprocess.Popen(["epmd"], **quiet),
-            subprocess.Popen([self._server], **quiet),
-        ]
+        for name in self._erlang:
+            self._environment[name] += " -kernel inet_dist_use_interface {127,0,0,1}"
+        # Erlang's own port mapper would be a daemon that outlives the test.
+        self._mapper = None if self._peer else self._launch("epmd")
+        self.start()
         return self
 
     def __exit__(self, *_):
-        for process in self._processes:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        self.kill()
+        if self._mapper:
+            _end_group(self._mapper)
         self._home.cleanup()
+
+    def _launch(self, program):
+        return subprocess.Popen(
+            [program], env=self._environment, stdout=subprocess.DEVNULL, start_new_session=True
+        )
+
+    def start(self):
+        self._process = self._launch(self._server)
+
+    def kill(self):
+        _end_group(self._process)
 
     def control(self, *arguments):
         command = [self._server.with_name("rabbitmqctl"), "--quiet", *arguments]
         return subprocess.check_output(command, env=self._environment, text=True)
 
 
-@contextlib.contextmanager
-def own_broker():
-    """A broker that a test may stop, starve or reconfigure through `control`."""
+def _end_group(process):
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _kind_of_broker():
     server = os.environ.get("CODEDCAST_TEST_SERVER")
     if not server and (image := find_image()):
-        broker = ContainerBroker(image)
-    elif server := server or shutil.which("rabbitmq-server"):
-        # Debian's wrapper would run the system's own node, under another account.
-        unwrapped = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
-        broker = LocalBroker(unwrapped if server == "/usr/sbin/rabbitmq-server" else server)
-    else:
+        return functools.partial(ContainerBroker, image)
+    server = server or shutil.which("rabbitmq-server")
+    if not server:
         pytest.skip(HOW_TO_GET_ONE)
-    with broker:
+    # Debian's wrapper would run the system's own node, under another account.
+    unwrapped = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+    return functools.partial(
+        LocalBroker, unwrapped if server == "/usr/sbin/rabbitmq-server" else server
+    )
+
+
+@contextlib.contextmanager
+def own_broker():
+    """A broker that a test may kill, start again, and starve or reconfigure through `control`."""
+    with _kind_of_broker()() as broker:
         broker.wait()
         yield broker
+
+
+@contextlib.contextmanager
+def own_cluster(size):
+    """The nodes of one broker."""
+    make = _kind_of_broker()
+    with contextlib.ExitStack() as stack:
+        if make.func is ContainerBroker:
+            os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
+            make = functools.partial(make, network=stack.enter_context(Network()))
+        first = stack.enter_context(make())
+        others = [stack.enter_context(make(peer=first)) for _ in range(size - 1)]
+        first.wait()
+        for node in others:
+            node.wait()
+            node.control("stop_app")
+            node.control("join_cluster", first.node)
+            node.control("start_app")
+        yield [first, *others]
 
 
 def any_broker():

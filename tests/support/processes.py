@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import requests
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,28 +18,41 @@ ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "codedcast"]
 
 
-def cli(*arguments, status=0, **options):
+def command_after(code):
+    """The command, in a process that first runs `code`."""
+    return [sys.executable, "-c", f"{code}\nfrom codedcast.cli import main\nmain()"]
+
+
+def cli(*arguments, status=0, command=COMMAND, **options):
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Process:
-    def __init__(self, arguments, log, environment):
+    def __init__(self, arguments, log, environment, command=COMMAND):
         self.port, self.log = free_port(), log
         with log.open("ab") as file:
             self.popen = subprocess.Popen(
-                [*COMMAND, *map(str, arguments), "--metrics-port", str(self.port)],
+                [*command, *map(str, arguments), "--metrics-port", str(self.port)],
                 stdout=file,
                 stderr=file,
                 cwd=ROOT,
                 env=os.environ | environment,
             )
+        self.pid = self.popen.pid
 
     def get(self, path):
-        return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=10)
+        return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=60)
 
     def is_ready(self):
         assert self.popen.poll() is None, self.log.read_text()
@@ -48,6 +62,12 @@ class Process:
     def ready(self):
         wait_for(self.is_ready, f"{self.log.stem} to be ready")
         return self
+
+    def said(self, text):
+        wait_for(lambda: text in self.log.read_text(), f"{self.log.stem} to say {text!r}")
+
+    def exit_status(self):
+        return self.popen.wait(90)
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.get("/metrics").text)
@@ -74,10 +94,11 @@ class Deployment(contextlib.AbstractContextManager):
         self.processes = []
         (self.folder / "tmp").mkdir(exist_ok=True)
 
-    def start(self, role, *arguments, url=None, environment=None):
+    def start(self, role, *arguments, url=None, environment=None, command=COMMAND):
         log = self.folder / f"{role}-{len(self.processes)}.log"
         settings = {"CODEDCAST_BROKER": url or self.url, "TMPDIR": str(self.folder / "tmp")}
-        self.processes.append(Process([role, *arguments], log, settings | (environment or {})))
+        settings |= environment or {}
+        self.processes.append(Process([role, *arguments], log, settings, command))
         return self.processes[-1]
 
     def master(self, state="state", **options):
@@ -96,6 +117,11 @@ class Deployment(contextlib.AbstractContextManager):
 
     def results_of(self, name):
         return self.folder / f"user-{name.encode().hex()}"
+
+    def result(self, name, job):
+        path = self.results_of(name) / f"{job}.npy"
+        wait_for(path.exists, f"the result of {name}")
+        return np.load(path)
 
     def wait_for_workers(self, count):
         with codedcast.connect(self.url) as cluster:
