@@ -63,6 +63,12 @@ class _Pending:
     results: dict[int, Any] = field(default_factory=dict)
     received: pb.Counts = field(default_factory=pb.Counts)
 
+    def amend(self, changes: pb.Open) -> None:
+        spec = pb.Open()
+        spec.CopyFrom(self.opening.header)
+        spec.MergeFrom(changes)
+        self.opening = Packet(spec)
+
 
 class ClientMachine(Machine):
     def __init__(self, settings: Settings, meter: Meter) -> None:
@@ -114,7 +120,9 @@ class ClientMachine(Machine):
             patience = settings.outage if pending.accepted else first
             if now - max(self._master_heard, pending.since) > patience:
                 self._finish(job, pb.Report(), silence)
-                self._on_ask(Ask(None, pb.Cancel(job=job, opening=True)))
+                # A job of user services that the master has taken goes on without its client.
+                if not (pending.accepted and pending.opening.header.linear.users):
+                    self._on_ask(Ask(None, pb.Cancel(job=job, opening=True)))
         for asked in list(self._questions):
             ask, since = asked
             if now - since > (first if ask.token else settings.outage):
@@ -134,17 +142,14 @@ class ClientMachine(Machine):
             full = JobError("the master can't keep this job's files; is its disk full?")
             self._finish(need.job, pb.Report(), full)
             return
-        spec = pb.Open()
-        spec.CopyFrom(pending.opening.header)
-        spec.serial += 1
-        pending.opening = Packet(spec)
+        pending.amend(pb.Open(serial=need.serial + 1))
         pending.retry.reset()
         blobs = (Blob(key, pending.blobs[key]) for key in need.keys)
         upload = itertools.chain(
             pieces(blobs, self.effects.settings.piece_bytes), [pending.opening]
         )
         self.effects.emit(
-            Stream(MASTER, itertools.takewhile(lambda _: spec.job in self.jobs, upload))
+            Stream(MASTER, itertools.takewhile(lambda _: need.job in self.jobs, upload))
         )
 
     def _on_status(self, _: str, packet: Packet) -> None:
@@ -157,6 +162,8 @@ class ClientMachine(Machine):
         if status.state == pb.Status.UNKNOWN:
             # The Open was lost, or is still on its way, or the master has been restarted.
             if pending.retry.is_due():
+                if pending.accepted:
+                    pending.amend(pb.Open(resumed=True))
                 self.effects.emit(Send((MASTER,), pending.opening))
             return
         pending.accepted = True

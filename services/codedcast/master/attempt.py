@@ -20,6 +20,7 @@ from codedcast.master.task import Task
 from codedcast.node.machine import Retry
 from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_vector
+from codedcast.wire.packet import MalformedError
 
 _NO_INDICES = np.zeros(0, np.int64)
 
@@ -69,6 +70,7 @@ class Attempt:
         self._seconds, self._evaluations = 0.0, 0
         self._tasks: set[Task] = set()
         self._passed: Array | None = None
+        self._clashed: list[int] = []
         self.hearings = {host: self._hearing(row) for row, host in enumerate(hosts)}
 
     def _hearing(self, row: int) -> _Hearing:
@@ -165,6 +167,11 @@ class Attempt:
             self._absorb(share, mixed)
             if not self._tasks:
                 self._judge()
+        elif mixed.must_widen:
+            # The outputs have changed since they were judged, so these sums can't be completed.
+            self.dtype = mixed.dtype
+            self._clashed += [it for host in self.hearings for it in self._passed_users(host)]
+            self.hearings.clear()
         elif not self._tasks:
             self._send_verdicts()
 
@@ -214,7 +221,7 @@ class Attempt:
     def _shape(self) -> Sequence[int]:
         return self._form[0].shape if self._form else ()
 
-    def passed_users(self, host: str) -> Array:
+    def _passed_users(self, host: str) -> Array:
         rows = self.hearings[host].rows
         return _NO_INDICES if self._passed is None else self.users[rows[self._passed[rows]]]
 
@@ -231,7 +238,7 @@ class Attempt:
             job=self._job.id,
             attempt=self.id,
             serial=hearing.serial,
-            users=pack_vector(self.passed_users(host)),
+            users=pack_vector(self._passed_users(host)),
             stamps=pack_vector(self._stamps[hearing.transmissions]),
             dtype=self.dtype,
             shape=self._shape(),
@@ -241,7 +248,8 @@ class Attempt:
 
     def on_shortage(self, host: str, receipt: pb.Receipt) -> None:
         hearing = self.hearings[host]
-        if receipt.serial != hearing.serial:
+        current = receipt.serial and receipt.serial == hearing.serial
+        if not (current and self._job.may_send_again(host)):
             return
         hearing.serial = 0
         if receipt.lacks_decoding:
@@ -250,15 +258,28 @@ class Attempt:
         else:
             hearing.lacking = np.intersect1d(unpack_vector(receipt.lacking), hearing.transmissions)
 
+    def on_decoded(self, host: str, receipt: pb.Receipt) -> list[int]:
+        """Returns the users who now have their results."""
+        if self._passed is None:
+            raise MalformedError("a receipt came before its verdict")
+        users = self._passed_users(host)
+        clashed = np.isin(users, unpack_vector(receipt.clashed))
+        self._clashed += users[clashed].tolist()
+        del self.hearings[host]
+        return list(users[~clashed].tolist())
+
     def nudge(self, host: str) -> None:
         """The host is back after an absence."""
         if host in self.hearings:
             self.hearings[host].retry.hasten()
 
     def tick(self) -> None:
+        # Hosts' troubles are gathered over a tick, so that one repair serves them all.
+        if self._clashed:
+            clashed, self._clashed = np.sort(self._clashed), []
+            self._supervisor.redo(self, clashed, "clash")
         if self._tasks or self._passed is None:
             return
-        # What several hosts lack is gathered over a tick, so that it is still published once.
         lacked_by: dict[int, list[str]] = {}
         short = False
         for host, hearing in self.hearings.items():

@@ -4,10 +4,11 @@ An Assign follows the blobs that it needs into a worker's queue. The worker eith
 what it lacks. Until a heartbeat lists the task or its outcome comes, the Assign is repeated.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from codedcast.errors import InputError, JobError
-from codedcast.master.pool import Pool, Worker
+from codedcast.master.pool import Pool, Worker, place
 from codedcast.master.task import Batch, Copy, Owner, Task
 from codedcast.node.machine import Effects, Retry, Send, Stream
 from codedcast.node.store import BlobStore, read
@@ -15,11 +16,12 @@ from codedcast.wire import pb
 from codedcast.wire.addresses import label_of
 from codedcast.wire.blobs import Blob, pieces
 from codedcast.wire.counts import add_counts
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import MalformedError, Packet
 
 MOST_TRIES = 3
 MOST_LOSSES = 10
-_MOST_SHORTAGES = 40
+MOST_SHORTAGES = 40
+_FINDINGS: dict[str | None, str] = {"mix": "mixed", "map": "mapped"}
 
 
 class Dispatcher:
@@ -55,7 +57,6 @@ class Dispatcher:
                 default=None,
             )
         if worker:
-            self.unplaced.pop(task, None)
             self._start(task, worker)
         else:
             self.unplaced[task] = None
@@ -99,7 +100,7 @@ class Dispatcher:
             return
         job, worker = copy.task.job, copy.worker
         copy.shortages += 1
-        if copy.shortages > _MOST_SHORTAGES:
+        if copy.shortages > MOST_SHORTAGES:
             job.end(JobError(f"worker {label_of(sender)} can't keep its files; is its disk full?"))
             return
         # A file that was sent after that Assign, for another task, is still on its way.
@@ -112,7 +113,7 @@ class Dispatcher:
         for supply in supplies:
             supply.supplies = copy
             self._repair(supply, "lost_data")
-        copy.supplies = set(supplies)
+        copy.supplies = supplies
         self.submit(supplies)
         self._resume(copy)
 
@@ -141,6 +142,8 @@ class Dispatcher:
                 add_counts(task.job.report.counts, outcome.counts)
                 self._on_failure(copy, outcome)
             return
+        if outcome.WhichOneof("findings") != _FINDINGS.get(task.assign.WhichOneof("work")):
+            raise MalformedError("an outcome is not of its task's kind")
         add_counts(task.job.report.counts, outcome.counts)
         task.job.progressed = self._effects.now
         if copy := task.copies.get(sender):
@@ -196,23 +199,26 @@ class Dispatcher:
         if task.evaluated:
             task.assign.repair = True
         if not task.copies:
-            self._place(task)
+            self.unplaced[task] = None
 
     def lose(self, worker: Worker) -> None:
         del self._pool.workers[worker.address]
         while worker.tasks:
-            task = self.tasks[min(worker.tasks)]
-            task.losses += 1
-            if task.losses > MOST_LOSSES:
-                what = task.assign.function.name or "this job"
-                task.job.end(JobError(f"{MOST_LOSSES} workers were lost while they ran {what}"))
-            else:
-                self._repair(task, "lost_worker")
-                self._take_back(task.copies[worker.address])
+            self._on_loss(self.tasks[min(worker.tasks)].copies[worker.address])
+
+    def _on_loss(self, copy: Copy) -> None:
+        task, effects = copy.task, self._effects
+        # A task that was given to a worker which had already gone is not what killed it.
+        task.losses += effects.uptime - copy.started >= effects.settings.heartbeat / 2
+        if task.losses >= MOST_LOSSES:
+            what = task.assign.function.name or "this job"
+            task.job.end(JobError(f"{MOST_LOSSES} workers were lost while they ran {what}"))
+        else:
+            self._repair(task, "lost_worker")
+            self._take_back(copy)
 
     def tick(self) -> None:
-        for task in list(self.unplaced):
-            self._place(task)
+        self._place_waiting()
         idle: list[Worker] | None = None
         for task in self.tasks.values():
             if self._is_straggling(task):
@@ -222,6 +228,18 @@ class Dispatcher:
                     idle.remove(spare)
                     self._repair(task, "slow_worker")
                     self._start(task, spare)
+
+    def _place_waiting(self) -> None:
+        """Together, since many workers may be lost at once."""
+        waiting: dict[Owner, list[Task]] = defaultdict(list)
+        for task in self.unplaced:
+            waiting[task.job].append(task)
+        for job, tasks in waiting.items():
+            if workers := self._pool.eligible(job.functions):
+                placed = place([task.assign.inputs for task in tasks], workers)
+                for task, worker in zip(tasks, placed, strict=True):
+                    del self.unplaced[task]
+                    self._start(task, worker)
 
     def _is_straggling(self, task: Task) -> bool:
         if len(task.copies) != 1 or task.pinned or 2 * task.batch.finished < task.batch.size:

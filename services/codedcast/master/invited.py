@@ -20,6 +20,7 @@ from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
 _FAILURES_LISTED = 10
+_USERS_NAMED = 32
 
 
 class InvitedJob(LinearJob):
@@ -38,7 +39,8 @@ class InvitedJob(LinearJob):
         self._invitation = Packet(
             pb.Invitation(
                 job=self.id,
-                users=self._names,
+                users=self._names[:_USERS_NAMED],
+                user_count=len(self._names),
                 field=self.field.name,
                 function=", ".join(it.name for it in self.functions),
                 files=len(self.files),
@@ -108,15 +110,16 @@ class InvitedJob(LinearJob):
         self._undeclared.remove(user)
 
     def begin(self, workers: list[Worker]) -> None:
-        demands = {user: self._demands[user] for user in sorted(self.unsettled)}
-        self._demands.clear()
-        shared = {user: row for user, (row, private) in demands.items() if not private}
-        if shared:
-            together = csr_array(vstack(list(shared.values()), format="csr"))
-            self.serve_together(np.array(list(shared)), together, workers)
-        for user, (row, private) in demands.items():
-            if private and not self.ending:
-                self.serve_uncoded(np.array([user]), row, self.field)
+        demands, self._demands = self._demands, {}
+        for private in False, True:
+            users = [user for user in sorted(self.unsettled) if demands[user][1] == private]
+            if not users or self.ending:
+                continue
+            rows = csr_array(vstack([demands[user][0] for user in users], format="csr"))
+            if private:
+                self.serve_uncoded(np.array(users), rows, self.field)
+            else:
+                self.serve_together(np.array(users), rows, workers)
 
     def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
         user = self.user_at.get(sender)

@@ -1,12 +1,13 @@
 """What every kind of job has: a state, a report, patience, and an end."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TypeVar
 
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
-from codedcast.master.dispatch import Dispatcher
+from codedcast.master.dispatch import MOST_SHORTAGES, Dispatcher
 from codedcast.master.journal import Journal
 from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool, Worker
@@ -14,7 +15,8 @@ from codedcast.master.task import Task
 from codedcast.node.machine import Bug, Compute, Effects, attempt
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
-from codedcast.wire.problems import to_problem
+from codedcast.wire.packet import MalformedError
+from codedcast.wire.problems import to_error, to_problem
 
 T = TypeVar("T")
 
@@ -50,6 +52,7 @@ class Job:
         self.client_heard = self.effects.uptime
         self.to_evaluate = 0
         self.starved_since: float | None = None
+        self._shortages: Counter[str] = Counter()
 
     @property
     def hosted(self) -> bool:
@@ -67,6 +70,18 @@ class Job:
 
     def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
         raise NotImplementedError
+
+    def on_host_failed(self, host: str, problem: pb.Problem) -> None:
+        self.end(to_error(problem))
+
+    def may_send_again(self, host: str) -> bool:
+        """Counts a host's shortage. A host that nothing reaches fails, in the end."""
+        self._shortages[host] += 1
+        if self._shortages[host] <= MOST_SHORTAGES:
+            return True
+        text = f"the workers' messages did not get through in {MOST_SHORTAGES} tries"
+        self.on_host_failed(host, to_problem(JobError(text)))
+        return False
 
     def supply(self, keys: list[bytes], worker: str) -> list[Task]:
         return []
@@ -96,7 +111,7 @@ class Job:
             self.end(JobCancelledError("the job was cancelled, because its client has gone"))
         elif self.lacks_workers():
             self.starved_since = uptime if self.starved_since is None else self.starved_since
-            patience = settings.outage if self.begun else settings.first_worker
+            patience = settings.outage if self.begun or self.spec.resumed else settings.first_worker
             if uptime - self.starved_since > patience:
                 why, own_fault = self.office.pool.why_none(self.functions, uptime)
                 self.end(InputError(why) if own_fault else JobError(why))
@@ -105,7 +120,8 @@ class Job:
 
     def lacks_workers(self) -> bool:
         if self.begun:
-            return not self.tasks.isdisjoint(self.office.dispatcher.unplaced)
+            unplaced = self.office.dispatcher.unplaced.keys()
+            return not (unplaced.isdisjoint(self.tasks) or self.workers())
         return self.can_begin()
 
     def compute(self, work: Callable[[], T], then: Callable[[T], None], *, aside: bool) -> None:
@@ -122,6 +138,8 @@ class Job:
         """A step that fails ends its own job, so that nobody waits for it."""
         try:
             step()
+        except MalformedError:
+            raise
         except Error as error:
             self.end(error)
         except Exception as error:

@@ -38,6 +38,7 @@ class Journal:
             self.database = sqlite3.connect(path or ":memory:", check_same_thread=False)
             (version,) = self.database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
+                self.database.close()
                 raise InputError(f"{path} is of format {version}, from a newer codedcast")
             if path:
                 self.database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")

@@ -19,10 +19,9 @@ from codedcast.planning.plan import Plan
 from codedcast.planning.planner import make_plan
 from codedcast.planning.storage import check_plan, plan_from_bytes
 from codedcast.wire import pb
-from codedcast.wire.arrays import raw_bytes, unpack_vector
+from codedcast.wire.arrays import raw_bytes
 from codedcast.wire.blobs import content_key
 from codedcast.wire.counts import add_counts
-from codedcast.wire.problems import to_error
 
 MOST_ATTEMPTS = 6
 # Planning for more weights than this would hold up other jobs.
@@ -136,8 +135,7 @@ class LinearJob(Job):
                 f"through in {tries} attempts; make it deterministic"
             )
         if cause == "wider_outputs":
-            attempt.abandon()
-            del self.attempts[attempt.id]
+            self.attempts.pop(attempt.id).abandon()
             shares = prepared.shares(len(self.workers()) or 1)
             self._start(prepared, shares, users, attempt.dtype, tries)
             return
@@ -152,23 +150,16 @@ class LinearJob(Job):
         if receipt.lacks_decoding or receipt.HasField("lacking"):
             attempt.on_shortage(sender, receipt)
             return
-        users = attempt.passed_users(sender)
-        clashed = np.isin(users, unpack_vector(receipt.clashed))
-        del attempt.hearings[sender]
+        if receipt.HasField("problem"):
+            self.on_host_failed(sender, receipt.problem)
+            return
+        served = attempt.on_decoded(sender, receipt)
         add_counts(self.report.counts, receipt.counts)
         if self.hosted:
             # A client is not scraped, so its deliveries are counted here.
             self.effects.meter.count("deliveries", receipt.counts.deliveries)
             self.effects.meter.count("delivered_bytes", receipt.counts.delivered_bytes)
-        if receipt.HasField("problem"):
-            self.on_host_failed(sender, receipt.problem)
-            return
-        if clashed.any():
-            self.redo(attempt, users[clashed], "clash")
-        self.settle(users[~clashed].tolist())
-
-    def on_host_failed(self, host: str, problem: pb.Problem) -> None:
-        self.end(to_error(problem))
+        self.settle(served)
 
     def settle(self, users: list[int]) -> None:
         self.unsettled.difference_update(users)
@@ -180,6 +171,8 @@ class LinearJob(Job):
         for attempt in list(self.attempts.values()):
             if not self.ending:
                 attempt.tick()
+            if not attempt.hearings:
+                self.attempts.pop(attempt.id).abandon()
 
 
 def _load(saved: bytes, demands: csr_array, field: Field) -> Plan:

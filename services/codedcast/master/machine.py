@@ -23,10 +23,11 @@ from codedcast.transport.base import LinkChanged, Mismatched, Returned
 from codedcast.wire import pb
 from codedcast.wire.addresses import CLIENT, USER, WORKER, label_of, owner_of
 from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import MalformedError, Packet
 from codedcast.wire.problems import to_problem
 
 _ENDINGS_LISTED = 10
+_INDEX_BYTES = {"": 8, "<i8": 8, "<i4": 4}
 _LABELS = {
     "jobs": ("done", "failed", "cancelled"),
     "repairs": ("lost_worker", "slow_worker", "lost_data", "failure", "failed_check"),
@@ -55,7 +56,6 @@ class MasterMachine(Machine):
         )
         self.jobs: dict[str, Job] = {}
         self._invited: dict[str, dict[str, InvitedJob]] = defaultdict(dict)
-        self._restored = False
         self._pulse = Every(self.effects, settings.heartbeat)
         for name, labels in _LABELS.items():
             for label in labels:
@@ -82,14 +82,15 @@ class MasterMachine(Machine):
             (WORKER, pb.Outcome): lambda sender, it: self.dispatcher.on_outcome(sender, it.header),
         }
 
+    def start(self) -> None:
+        for saved in self._journal.open_jobs():
+            saved.spec.resumed = True
+            job = InvitedJob(self._office, saved.client, saved.spec)
+            self._register(job)
+            job.guard(functools.partial(job.restore, saved))
+
     def _on_link(self, _: LinkChanged) -> None:
         self._office.open_from = self.effects.uptime + self.effects.settings.roll_call
-        if self.connected and not self._restored:
-            self._restored = True
-            for saved in self._journal.open_jobs():
-                job = InvitedJob(self._office, saved.client, saved.spec)
-                self._register(job)
-                job.guard(functools.partial(job.restore, saved))
 
     def _on_tick(self, _: Tick) -> None:
         if not self.connected:
@@ -142,7 +143,11 @@ class MasterMachine(Machine):
     def _on_open(self, sender: str, packet: Packet) -> None:
         spec: pb.Open = packet.header
         if spec.job in self.jobs or self._journal.ending_of(spec.job):
-            self.effects.send(sender, self._status(sender, spec.job))
+            status = self._status(sender, spec.job)
+            if status.state == pb.Status.UNKNOWN:
+                taken = to_problem(JobError("another account has used this job's id"))
+                status = pb.Status(job=spec.job, state=pb.Status.FAILED, problem=taken)
+            self.effects.send(sender, status)
             return
         try:
             check_open(spec)
@@ -235,6 +240,8 @@ class MasterMachine(Machine):
         self.effects.send(sender, self._status(sender, name))
 
     def _on_receipt(self, sender: str, packet: Packet) -> None:
+        for indices in packet.header.lacking, packet.header.clashed:
+            _check_indices(indices)
         if job := self.jobs.get(packet.header.job):
             job.guard(lambda: job.on_receipt(sender, packet.header))
 
@@ -254,3 +261,9 @@ class MasterMachine(Machine):
             self.effects.send(
                 sender, pb.Release(job=name, problem=status.problem if told else missed)
             )
+
+
+def _check_indices(vector: pb.Vector) -> None:
+    width = _INDEX_BYTES.get(vector.dtype)
+    if not width or len(vector.data) % width:
+        raise MalformedError("a receipt must list whole numbers")

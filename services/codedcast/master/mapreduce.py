@@ -133,7 +133,7 @@ class MapReduceJob(Job):
         report.padding_bytes = sum(it.padding for it in shuffle.multicasts.values())
         report.intermediate_bytes = int(self._sizes.sum())
         report.uncoded_bytes = shuffle.uncoded_bytes
-        self.effects.meter.count("planned_transmissions", report.rate, "chosen")
+        self._count_plan(sum(sum(it.rows) for it in shuffle.multicasts.values()))
         # Dead workers' nodes move now, so that their data is sent only once.
         live = {worker.address: worker for worker in self.workers()}
         homeless = [node for node in self._nodes if self._placement[node] not in live]
@@ -144,6 +144,14 @@ class MapReduceJob(Job):
         senders = sorted({it.sender for it in shuffle.multicasts.values()})
         tasks = (self._shuffle_task(node, self._placement, []) for node in senders)
         self._run(tasks, lambda: self._start_reduce(range(self._layout.partitions), repair=False))
+
+    def _count_plan(self, planned_bytes: int) -> None:
+        """Multicasts differ in size, so the uncoded shuffle is counted in those of mean size."""
+        count, rate = self.effects.meter.count, self.report.rate
+        count("planned_transmissions", rate, "chosen")
+        uncoded = rate * self.report.uncoded_bytes / (planned_bytes or 1)
+        for scheme in "unicast", "broadcast":
+            count("planned_transmissions", uncoded, scheme)
 
     def _view(self, node: int) -> pb.ShuffleView:
         return pb.ShuffleView(
@@ -224,9 +232,10 @@ class MapReduceJob(Job):
             return
         if not receipt.HasField("lacking"):
             self.end(to_error(receipt.problem) if receipt.HasField("problem") else None)
-        elif receipt.serial == self._serial:
+        elif self._serial and receipt.serial == self._serial and self.may_send_again(sender):
             self.effects.meter.count("repairs", label="lost_data")
-            self._start_reduce(unpack_vector(receipt.lacking).tolist(), repair=True)
+            lacking = np.intersect1d(unpack_vector(receipt.lacking), range(self._layout.partitions))
+            self._start_reduce(lacking.tolist(), repair=True)
 
     def tick(self) -> None:
         super().tick()

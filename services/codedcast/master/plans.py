@@ -80,10 +80,9 @@ class Prepared:
     def share(self, transmissions: Array) -> Share:
         mixes = self.plan.encoding[transmissions]
         # Files come in the order of their first use, so that few mixes are open at once.
-        entries = np.full(mixes.shape[1], mixes.nnz)
-        entries[mixes.indices[::-1]] = np.arange(mixes.nnz)[::-1]
-        files = np.flatnonzero(entries < mixes.nnz)
-        files = files[np.argsort(entries[files])]
+        entries, places = np.empty(mixes.shape[1], np.intp), np.arange(mixes.nnz)
+        entries[mixes.indices[::-1]] = places[::-1]
+        files = mixes.indices[entries[mixes.indices] == places]
         entries[files] = np.arange(len(files))
         shape = len(transmissions), len(files)
         weights = csr_array((mixes.data, entries[mixes.indices], mixes.indptr), shape).tocsc()

@@ -1,6 +1,8 @@
 """The live workers, and which of them suit a job."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from codedcast.node.machine import Recent
@@ -10,6 +12,7 @@ from codedcast.wire.packet import PROTOCOL
 
 _MOST_REMEMBERED_FILES = 1_000_000
 _MISMATCH_SECONDS = 30
+_SAMPLED_FILES = 8
 
 
 @dataclass(eq=False)
@@ -91,15 +94,34 @@ class Pool:
 
 def place(shares: Sequence[Sequence[bytes]], workers: Sequence[Worker]) -> list[Worker]:
     """A worker for each share of files: a different one while they last, idle, and with them."""
+    by_load = sorted(workers, key=lambda it: (len(it.tasks), it.address))
+    tiers = itertools.cycle(
+        list(tier) for _, tier in itertools.groupby(by_load, lambda it: len(it.tasks))
+    )
     placed: list[Worker] = []
-    free: list[Worker] = []
-    for files in shares:
-        free = free or sorted(workers, key=lambda it: (len(it.tasks), it.address))
-        wanted, best, most = set(files), 0, 0
-        for at, worker in enumerate(free):
-            if len(worker.tasks) > len(free[0].tasks) or most == len(wanted):
-                break
-            if (held := len(wanted & worker.files)) > most:
-                best, most = at, held
-        placed.append(free.pop(best))
+    while len(placed) < len(shares):
+        tier = next(tiers)
+        placed += _match(shares[len(placed) : len(placed) + len(tier)], tier)
     return placed
+
+
+def _match(shares: Sequence[Sequence[bytes]], workers: list[Worker]) -> Iterator[Worker]:
+    """Only workers that hold one of a few of a share's files are compared."""
+    samples = [files[:: 1 + len(files) // _SAMPLED_FILES] for files in shares]
+    sampled = set().union(*samples)
+    holders = defaultdict(list)
+    for worker in workers:
+        for file in sampled & worker.files:
+            holders[file].append(worker)
+    free = dict.fromkeys(workers)
+    for files, sample in zip(shares, samples, strict=True):
+        wanted, best, most, seen = set(files), next(iter(free)), 0, set()
+        for worker in itertools.chain.from_iterable(holders[file] for file in sample):
+            if worker in free and worker not in seen:
+                seen.add(worker)
+                if (held := len(wanted & worker.files)) > most:
+                    best, most = worker, held
+                if most == len(wanted):
+                    break
+        del free[best]
+        yield best

@@ -46,7 +46,7 @@ class Copy:
     started: float
     retry: Retry
     packet: Packet
-    supplies: set["Task"] = field(default_factory=set)
+    supplies: list["Task"] = field(default_factory=list)
     """The tasks that make the blobs which the worker lacks."""
     shortages: int = 0
 

@@ -9,7 +9,7 @@ from codedcast.node.metrics import Meter
 from codedcast.node.settings import Settings
 from codedcast.transport.base import LinkChanged, Received, Rejected
 from codedcast.wire.addresses import role_of
-from codedcast.wire.packet import Buffer, Header, Packet
+from codedcast.wire.packet import Buffer, Header, MalformedError, Packet
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -133,7 +133,7 @@ class Machine:
 
     def __init__(self, settings: Settings, meter: Meter) -> None:
         self.effects = Effects(settings, meter)
-        self.connected = False
+        self.connected = self._started = False
         self.events: dict[type, Callable[[Any], None]] = {
             Received: self._on_received,
             Rejected: lambda _: meter.count("malformed_messages"),
@@ -146,6 +146,9 @@ class Machine:
         if self.connected:
             self.effects.uptime += min(now - self.effects.now, self.effects.settings.heartbeat)
         self.effects.now = now
+        if not self._started:
+            self._started = True
+            self.start()
         if isinstance(event, LinkChanged):
             self.connected = event.problem is None
         if handler := self.events.get(type(event)):
@@ -153,9 +156,17 @@ class Machine:
         actions, self.effects.actions = self.effects.actions, []
         return actions
 
+    def start(self) -> None:
+        """Called before the first event, once the time is known."""
+
     def _on_received(self, event: Received) -> None:
+        """A handler that raises `MalformedError` does so before it has changed anything."""
         sender, packet = event
-        if handler := self.messages.get((role_of(sender), type(packet.header))):
-            handler(sender, packet)
-        else:
+        try:
+            self.messages.get((role_of(sender), type(packet.header)), _refuse)(sender, packet)
+        except MalformedError:
             self.effects.meter.count("malformed_messages")
+
+
+def _refuse(sender: str, packet: Packet) -> None:
+    raise MalformedError(f"{sender} may not send a {type(packet.header).__name__}")

@@ -1,8 +1,9 @@
 """Where a node keeps blobs: small ones in memory, large ones in files."""
 
+import itertools
 import mmap
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,13 @@ class _Partial:
     received: int = 0
 
 
+@dataclass
+class _Gathering:
+    """Blobs that are wanted together. The first must last until the last has arrived."""
+
+    touched: float
+
+
 class BlobStore:
     """With no `directory` everything stays in memory. The least recently used blobs go first."""
 
@@ -56,9 +64,7 @@ class BlobStore:
         self._used: dict[bytes, float] = {}
         self._partials: dict[bytes, _Partial] = {}
         self._total = self._in_memory = 0
-        # A job's first files must last until its last have arrived.
-        self._gathering: set[bytes] = set()
-        self._last_arrival = 0.0
+        self._gathering: dict[bytes, _Gathering] = {}
         self.jobs: dict[str, set[bytes]] = {}
         """The blobs that end with each job, and are kept until then."""
 
@@ -76,10 +82,10 @@ class BlobStore:
         wanted = dict.fromkeys(keys, now)
         missing = [key for key in wanted if key not in self._blobs]
         if missing:
-            self._gathering.update(wanted)
-            self._last_arrival = now
+            self._gathering |= dict.fromkeys(wanted, _Gathering(now))
         elif self._gathering:
-            self._gathering.difference_update(wanted)
+            for key in wanted:
+                self._gathering.pop(key, None)
         for key in missing:
             del wanted[key]
         self._used.update(wanted)
@@ -87,12 +93,14 @@ class BlobStore:
 
     def add(self, packet: Packet, now: float) -> list[Arrival]:
         """Take in a `Pieces` message, and return the blobs that it completes."""
-        header, self._last_arrival = packet.header, now
+        header, parts = packet.header, _unpack(packet)
         if header.job:
-            self.jobs.setdefault(header.job, set()).update(header.keys)
+            self.keep_for(header.job, header.keys)
         transmissions = dict(zip(header.keys, header.transmissions, strict=False))
         arrivals = []
-        for key, size, data in _unpack(packet):
+        for key, size, data in parts:
+            if gathering := self._gathering.get(key):
+                gathering.touched = now
             if key in self._blobs:
                 continue
             whole = self._assemble(key, size, header.offset, data, now)
@@ -144,6 +152,9 @@ class BlobStore:
         content = partial.content
         return content if isinstance(content, Path) else memoryview(content).toreadonly()
 
+    def keep_for(self, job: str, keys: Iterable[bytes]) -> None:
+        self.jobs.setdefault(job, set()).update(keys)
+
     def drop_job(self, job: str) -> None:
         keys = self.jobs.pop(job, set())
         self._remove(keys.difference(*self.jobs.values()))
@@ -151,12 +162,13 @@ class BlobStore:
     def tidy(self, now: float, in_use: Iterable[Iterable[bytes]]) -> None:
         """Get back within the budget, as far as that harms no job."""
         idle_since = now - _ABANDONED_SECONDS
-        if self._last_arrival < idle_since:
-            self._gathering.clear()
+        self._gathering = {
+            key: it for key, it in self._gathering.items() if it.touched >= idle_since
+        }
         stale = [key for key, part in self._partials.items() if part.touched < idle_since]
         excess = self._total - self._budget
         if excess > 0:
-            kept = self._gathering.union(*in_use, *self.jobs.values())
+            kept = set(self._gathering).union(*in_use, *self.jobs.values())
             for key in sorted(self._used.keys() - kept, key=self._used.__getitem__):
                 if excess <= 0:
                     break
@@ -177,15 +189,16 @@ class BlobStore:
                 _delete(stored)
 
 
-def _unpack(packet: Packet) -> Iterator[tuple[bytes, int, Buffer]]:
-    header, payload = packet.header, packet.payload
-    if len(header.keys) == 1:
-        yield header.keys[0], header.sizes[0], payload
-        return
-    start = 0
-    for key, size in zip(header.keys, header.sizes, strict=True):
-        yield key, size, bytes(payload[start : start + size])
-        start += size
+def _unpack(packet: Packet) -> list[tuple[bytes, int, Buffer]]:
+    keys, sizes, payload = packet.header.keys, packet.header.sizes, packet.payload
+    if len(keys) == len(sizes) == 1 and packet.header.offset + len(payload) <= sizes[0]:
+        return [(keys[0], sizes[0], payload)]
+    if len(keys) != len(sizes) or len(keys) == 1 or sum(sizes) != len(payload):
+        raise MalformedError("pieces do not match their sizes")
+    return [
+        (key, size, bytes(payload[end - size : end]))
+        for key, size, end in zip(keys, sizes, itertools.accumulate(sizes), strict=True)
+    ]
 
 
 def _delete(content: Stored | bytearray) -> None:

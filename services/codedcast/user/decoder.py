@@ -1,10 +1,12 @@
 """The running sums of one host's users, in one attempt. Adding a chunk twice changes nothing."""
 
+import functools
+
 import numpy as np
 
 from codedcast.fields import Array, Sums, parse_field
 from codedcast.wire import pb
-from codedcast.wire.arrays import unpack_matrix, unpack_vector
+from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_matrix, unpack_vector
 from codedcast.wire.packet import MalformedError, Packet
 
 
@@ -29,9 +31,15 @@ class Decoder:
     def add(self, packet: Packet) -> int:
         """Add a `Chunk`, and return the deliveries that it completes."""
         chunk: pb.Chunk = packet.header
-        rows, stamps = self._rows_of(chunk), unpack_vector(chunk.stamps)
-        vectors = np.frombuffer(packet.payload, chunk.dtype)
-        vectors = vectors.reshape(len(rows), len(vectors) // len(rows))
+        try:
+            rows = self._rows_of(chunk)
+            stamps = unpack_vector(chunk.stamps).reshape(len(rows))
+            vectors = np.frombuffer(packet.payload, chunk.dtype)
+            vectors = vectors.reshape(len(rows), len(vectors) // len(rows))
+        except (TypeError, ValueError) as error:
+            raise MalformedError("a chunk can't be read") from error
+        if chunk.start + vectors.shape[1] > chunk.length:
+            raise MalformedError("a chunk reaches past its transmission's end")
         self.counts.delivered_bytes += len(packet.payload)
         sums = self._sums or self._begin(chunk)
         if (chunk.dtype, chunk.length) != self._form:
@@ -85,3 +93,23 @@ class Decoder:
             return np.zeros(shape, verdict.dtype)
         sums, self._sums = self._sums, None
         return self._field.result(sums.total()).reshape(shape)
+
+
+@functools.lru_cache(16)
+def rehearse(name: str) -> None:
+    """Decode a tiny sum, since an exact field's kernels may take many seconds to compile."""
+    field = parse_field(name)
+    if not field.order:
+        return
+    one = np.ones(1, np.int64)
+    first, payload = pack_vector(one - 1), field.payload(field.vector(np.ones(64, np.int64)))
+    weights = pack_matrix(Rows(one, one, one, (1, 1)))
+    decoder = Decoder(pb.Decoding(field=name, users=first, transmissions=first, weights=weights))
+    chunk = pb.Chunk(
+        transmissions=first,
+        stamps=pack_vector(one.astype(np.uint64)),
+        dtype=payload.dtype.str,
+        length=len(payload),
+    )
+    decoder.add(Packet(chunk, payload.tobytes()))
+    decoder.results(pb.Verdict(shape=payload.shape))

@@ -11,6 +11,7 @@ from codedcast.node.machine import Compute, Every, Machine, Recent, Tick
 from codedcast.node.metrics import Meter
 from codedcast.node.settings import Settings
 from codedcast.transport.base import LinkChanged
+from codedcast.user.decoder import rehearse
 from codedcast.user.host import Decoded, Host
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER
@@ -44,11 +45,12 @@ class UserMachine(Machine):
         self._demands: dict[str, pb.Demand | None] = {}
         self._saving: set[str] = set()
         self._unreleased: dict[str, tuple[pb.Receipt, float]] = {}
-        self._ended: Recent[str, None] = Recent(_REMEMBERED_JOBS)
+        self._ended: Recent[str, pb.Receipt] = Recent(_REMEMBERED_JOBS)
         self._pulse = Every(self.effects, settings.heartbeat)
         self.events |= {Tick: self._on_tick, LinkChanged: lambda _: self._speak()}
         self.messages = self._host.messages | {
             (MASTER, pb.Invitation): self._on_invitation,
+            (MASTER, pb.Verdict): self._on_verdict,
             (MASTER, pb.Release): self._on_release,
         }
 
@@ -75,10 +77,22 @@ class UserMachine(Machine):
         if job not in self._demands and self._wants(job):
             self._demands[job] = None
             self.effects.emit(Invited(invitation))
-            read = functools.partial(self._demand_for, invitation)
+            read = functools.partial(self._prepare, invitation)
             self.effects.emit(Compute(read, functools.partial(self._on_demand_read, job)))
         elif demand := self._demands.get(job):
             self.effects.send(MASTER, demand)
+
+    def _prepare(self, invitation: pb.Invitation) -> pb.Demand:
+        demand = self._demand_for(invitation)
+        rehearse(invitation.field)
+        return demand
+
+    def _on_verdict(self, sender: str, packet: Packet) -> None:
+        """A master that was long away may ask about a job that has ended for this user."""
+        if receipt := self._ended.get(packet.header.job):
+            self.effects.send(MASTER, receipt)
+        else:
+            self._host.messages[MASTER, pb.Verdict](sender, packet)
 
     def _on_demand_read(self, job: str, outcome: Future[pb.Demand]) -> None:
         if job in self._demands:
@@ -124,5 +138,5 @@ class UserMachine(Machine):
         self._host.forget(job)
         self._demands.pop(job, None)
         self._unreleased.pop(job, None)
-        self._ended[job] = None
+        self._ended[job] = pb.Receipt(job=job, problem=to_problem(error) if error else None)
         self.effects.emit(Ended(job, error))

@@ -121,6 +121,9 @@ class WorkerMachine(Machine):
             need = pb.Need(job=assign.job, task=assign.task, serial=assign.serial, keys=lacking)
             self.effects.send(MASTER, need)
         else:
+            if assign.WhichOneof("work") in ("shuffle", "reduce"):
+                # Another job may have made the same blobs, and may end first.
+                self._store.keep_for(assign.job, assign.inputs)
             self.tasks[assign.task] = _Held(assign, assign.serial, pb.Counts())
             self._start_waiting()
 

@@ -149,7 +149,7 @@ class Need(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce")
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +161,7 @@ class Open(_message.Message):
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
     LINEAR_FIELD_NUMBER: _ClassVar[int]
     MAPREDUCE_FIELD_NUMBER: _ClassVar[int]
+    RESUMED_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -172,7 +173,8 @@ class Open(_message.Message):
     deadline: float
     linear: Linear
     mapreduce: MapReduce
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ...) -> None: ...
+    resumed: bool
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: _Optional[bool] = ...) -> None: ...
 
 class Linear(_message.Message):
     __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan")
@@ -286,20 +288,22 @@ class Presence(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Invitation(_message.Message):
-    __slots__ = ("job", "users", "field", "function", "files", "file_names")
+    __slots__ = ("job", "users", "field", "function", "files", "file_names", "user_count")
     JOB_FIELD_NUMBER: _ClassVar[int]
     USERS_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    USER_COUNT_FIELD_NUMBER: _ClassVar[int]
     job: str
     users: _containers.RepeatedScalarFieldContainer[str]
     field: str
     function: str
     files: int
     file_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    user_count: int
+    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ..., user_count: _Optional[int] = ...) -> None: ...
 
 class Demand(_message.Message):
     __slots__ = ("job", "weights", "private", "problem")

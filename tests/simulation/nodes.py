@@ -1,0 +1,194 @@
+"""The shells of the four roles, on virtual time. Nothing here catches a machine's exception."""
+
+import functools
+from collections import Counter, deque
+
+from codedcast.client.machine import Answered, ClientMachine, Finished, Updated
+from codedcast.master.journal import DurableStore
+from codedcast.master.machine import MasterMachine
+from codedcast.node.machine import Bug, Compute, Computed, Send, Stream, Tick, attempt
+from codedcast.node.metrics import Meter
+from codedcast.node.store import DEFAULT_BUDGET, BlobStore
+from codedcast.user.machine import Ended, Invited, UserMachine
+from codedcast.wire import pb
+from codedcast.wire.addresses import MASTER, user_address
+from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
+from codedcast.worker.order import Progress, guarded
+from codedcast.worker.perform import perform
+
+
+class Tally(Meter):
+    def __init__(self):
+        self.counts = Counter()
+
+    def count(self, name, amount=1, label=None):
+        self.counts[f"{name}:{label}" if label else name] += amount
+
+
+def _raise(bug):
+    raise bug.error
+
+
+class Node:
+    def __init__(self, world, address, machine, period):
+        self.world, self.address, self.machine = world, address, machine
+        self.counts = machine.effects.meter.counts
+        self.alive, self.queue, self.cut_until = True, None, 0.0
+        self.performers = {
+            Send: self._send,
+            Stream: self._stream,
+            Compute: self._compute,
+            Bug: _raise,
+        }
+        self._period = period
+        self._frozen = None
+        self._streams = {}
+        world.nodes[address] = self
+        world.after(0, world.join, self)
+        self.later(world.random.uniform(0, period), self._tick)
+
+    def later(self, seconds, step, *arguments):
+        self.world.after(seconds, self._when_awake, step, *arguments)
+
+    def _when_awake(self, step, *arguments):
+        if self._frozen is not None:
+            self._frozen.append((step, *arguments))
+        elif self.alive:
+            step(*arguments)
+
+    def feed(self, event):
+        self._when_awake(self._handle, event)
+
+    def _handle(self, event):
+        for action in self.machine.handle(event, self.world.now):
+            self.performers[type(action)](action)
+
+    def _tick(self):
+        self.later(self._period * 1.001, self._tick)
+        self._handle(Tick())
+
+    def kill(self):
+        if self.alive:
+            self.alive, self.queue = False, None
+            del self.world.nodes[self.address]
+
+    def freeze(self, seconds):
+        if self._frozen is None:
+            self._frozen = []
+            self.world.after(seconds, self._thaw)
+
+    def _thaw(self):
+        steps, self._frozen = self._frozen, None
+        for step in steps:
+            self._when_awake(*step)
+
+    def _send(self, action):
+        if not action.urgent and len(action.to) == 1 and action.to[0] in self._streams:
+            self._streams[action.to[0]].append(iter([action.packet]))
+        else:
+            self.world.publish(self, *action)
+
+    def _stream(self, action):
+        if action.to not in self._streams:
+            self.later(0, self._pump, action.to)
+        self._streams.setdefault(action.to, deque()).append(action.packets)
+
+    def _pump(self, to):
+        streams = self._streams[to]
+        if not self.queue:
+            self.later(0.5, self._pump, to)
+            return
+        if packet := next(streams[0], None):
+            self.world.publish(self, (to,), packet)
+        else:
+            streams.popleft()
+        if streams:
+            self.later(0.005, self._pump, to)
+        else:
+            del self._streams[to]
+
+    def _compute(self, action):
+        def finish():
+            self.later(pause, self._handle, Computed(action.then, attempt(action.work)))
+
+        pause = self.world.random.uniform(0, 0.2)
+        self.later(pause, finish)
+
+
+class Master(Node):
+    def __init__(self, world, journal, budget=DEFAULT_BUDGET, operators=()):
+        self.files = DurableStore(journal, None, budget)
+        first_id = 1 + world.random.getrandbits(62)
+        machine = MasterMachine(world.settings, Tally(), journal, self.files, first_id, operators)
+        super().__init__(world, MASTER, machine, world.settings.tick)
+
+
+class Worker(Node):
+    """`functions` maps each name to a callable that takes this worker first."""
+
+    def __init__(self, world, number, functions, version="1", slots=1, budget=DEFAULT_BUDGET):
+        self.number, self.version, self.store = number, version, BlobStore(None, budget)
+        self.pace = 0.05
+        """The most seconds between two emissions."""
+        self.before_report = lambda: None
+        self.runs = {}
+        self._functions = functions
+        known = [pb.Function(name=name, version=version) for name in functions]
+        machine = WorkerMachine(world.settings, Tally(), self.store, known, slots)
+        super().__init__(world, f"worker.staff.w{number}", machine, world.settings.heartbeat)
+        self.performers |= {Run: self._run, Stop: lambda stop: self.runs.pop(stop.task)}
+
+    def _run(self, run):
+        function = self._functions.get(run.assign.function.name)
+        call = function and functools.partial(guarded, function, self)
+        emissions = self.runs[run.assign.task] = perform(*run, call, Progress())
+        self._proceed(run.assign.task, emissions)
+
+    def _proceed(self, task, emissions):
+        self.later(self.world.random.uniform(0, self.pace), self._emit, task, emissions)
+
+    def _emit(self, task, emissions):
+        if self.runs.get(task) is not emissions:
+            return
+        emission = next(emissions)
+        header = emission.packet.header
+        if isinstance(header, pb.Outcome):
+            del self.runs[task]
+            if header.HasField("mixed"):
+                header.mixed.seconds_evaluating = self.pace  # Real time would spoil a replay.
+            self.before_report()
+        else:
+            self._proceed(task, emissions)
+        self.feed(Produced(task, emission))
+
+    def leave(self, grace):
+        self.feed(Leave(now=False))
+        self.later(grace, self.feed, Leave(now=True))
+        self.later(grace, self.kill)
+
+
+class User(Node):
+    def __init__(self, world, name, demand_for, save):
+        self.name, self.ended = name, {}
+        machine = UserMachine(world.settings, Tally(), demand_for, save)
+        super().__init__(world, user_address(name), machine, world.settings.heartbeat)
+        self.performers |= {Invited: lambda _: None, Ended: self._on_ended}
+
+    def _on_ended(self, ended):
+        self.ended[ended.job] = ended.error
+
+
+class Client(Node):
+    def __init__(self, world, login):
+        self.finished, self.answers = {}, {}
+        machine = ClientMachine(world.settings, Tally())
+        super().__init__(world, f"client.{login}.c", machine, world.settings.heartbeat / 2)
+        self.performers |= {
+            Updated: lambda _: None,
+            Finished: self._on_finished,
+            Answered: lambda it: self.answers.update({it.token: it.answer}),
+        }
+
+    def _on_finished(self, finished):
+        assert finished.job not in self.finished, "a job ended twice"
+        self.finished[finished.job] = finished

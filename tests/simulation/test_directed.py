@@ -1,0 +1,369 @@
+"""What random schedules do not pin down. These run on the default clocks."""
+
+import contextlib
+import dataclasses
+import random
+import sqlite3
+
+import numpy as np
+import pytest
+
+from codedcast.errors import InputError
+from codedcast.master import journal
+from codedcast.master.pool import Worker as Known
+from codedcast.master.pool import place
+from codedcast.node.settings import Settings
+from codedcast.node.store import BlobStore
+from codedcast.transport.base import Received, Rejected
+from codedcast.wire import pb
+from codedcast.wire.arrays import pack_vector
+from codedcast.wire.blobs import Blob, pieces
+from codedcast.wire.packet import Packet
+from tests.simulation.cluster import Cluster
+from tests.simulation.jobs import DEADLINE, STALE, Linear, MapReduce
+from tests.simulation.nodes import Client, Worker
+from tests.simulation.world import World
+
+SETTINGS = dataclasses.replace(Settings(), chunk_bytes=48, piece_bytes=96)
+
+
+def linear(name="job", users=(), temper="steady"):
+    """Five users or fewer, who want all of seven files."""
+    job = Linear(random.Random(5), name, users, temper, "float64", size=(7, (9,), 1))
+    job.excuses.clear()
+    return job
+
+
+@pytest.fixture
+def deploy():
+    with contextlib.ExitStack() as stack:
+
+        def deploy(*jobs, workers=3, users=(), **options):
+            cluster = stack.enter_context(Cluster(World(0, SETTINGS), jobs, **options))
+            for _ in range(workers):
+                cluster.start_worker()
+            for user in users:
+                cluster.start_user(user)
+            cluster.world.run(3)
+            return cluster
+
+        yield deploy
+
+
+def status(cluster, job, client=None):
+    found = cluster.ask(pb.Query(jobs=[job.id]), client)
+    return pb.Status.State.Name(found.state), *found.waiting_for
+
+
+def run(cluster, job):
+    cluster.submit(job)
+    cluster.drain()
+    return cluster.client.finished[job.id]
+
+
+def ends_right(cluster, job):
+    cluster.drain()
+    return cluster.check_ending(job) == "right"
+
+
+def test_status_follows_a_job_and_says_whom_it_waits_for(deploy):
+    job = linear(users=["ann", "bob", "cy"])
+    cluster = deploy(job, workers=0, users=["bob"])
+    assert status(cluster, job) == ("UNKNOWN",)
+    cluster.submit(job)
+    cluster.world.run(2)
+    assert status(cluster, job) == ("WAITING", "ann", "cy")
+    ann, _ = cluster.start_user("ann"), cluster.start_user("cy")
+    cluster.world.run(2)
+    assert status(cluster, job) == ("WAITING", "workers")
+    cluster.start_worker().pace = 3
+    cluster.world.run(1)
+    assert status(cluster, job) == ("RUNNING",)
+    ann.kill()
+    cluster.world.run(4)
+    assert status(cluster, job) == ("WAITING", "ann")
+    cluster.start_user("ann")
+    assert ends_right(cluster, job)
+    assert status(cluster, job) == ("DONE",)
+
+
+def test_status_tells_failed_from_cancelled(deploy):
+    failing, waiting = linear("a", temper="failing"), linear("b", ["ann"])
+    cluster = deploy(failing, waiting)
+    assert "out of luck" in str(run(cluster, failing).error)
+    cluster.submit(waiting)
+    cluster.world.run(1)
+    cluster.ask(pb.Cancel(job=waiting.id))
+    assert status(cluster, failing) == ("FAILED",)
+    assert status(cluster, waiting) == ("CANCELLED",)
+
+
+@pytest.mark.parametrize("how", ["cancel", "timeout"])
+def test_running_tasks_stop_at_once_and_for_good(deploy, how):
+    job = linear(users=["ann"])
+    job.request.spec.timeout = 2.2 if how == "timeout" else 0
+    cluster = deploy(job, users=["ann"])
+    for worker in cluster.live(Worker):
+        worker.pace = 1000
+    cluster.submit(job)
+    cluster.world.run(2)
+    assert any(worker.runs for worker in cluster.live(Worker))
+    if how == "cancel":
+        cluster.ask(pb.Cancel(job=job.id))
+    cluster.world.run(1)
+    assert not any(worker.runs for worker in cluster.live(Worker))
+    cluster.master.kill()
+    cluster.start_master()
+    cluster.master.feed(Received(cluster.client.address, Packet(job.request.spec)))
+    cluster.world.run(5)
+    assert not cluster.leftovers()
+
+
+def test_an_account_neither_sees_nor_cancels_the_job_of_another(deploy):
+    job = linear(users=["ann"])
+    cluster = deploy(job, operators=["root"])
+    stranger, operator = Client(cluster.world, "mallory"), Client(cluster.world, "root")
+    cluster.submit(job)
+    cluster.world.run(1)
+    assert status(cluster, job, stranger) == ("UNKNOWN",)
+    assert cluster.ask(pb.Cancel(job=job.id), stranger).state == pb.Status.UNKNOWN
+    assert not cluster.ask(pb.Query(), stranger).jobs
+    assert status(cluster, job, operator) == status(cluster, job) == ("WAITING", "ann")
+    cluster.start_user("ann")
+    assert ends_right(cluster, job)
+    assert status(cluster, job, stranger) == ("UNKNOWN",)
+    assert not cluster.ask(pb.Query(), stranger).jobs
+    assert [it.job for it in cluster.ask(pb.Query(), operator).jobs] == [job.id]
+
+
+def test_a_job_whose_id_another_account_has_used_fails_at_once(deploy):
+    job = linear()
+    cluster = deploy(job)
+    cluster.ask(pb.Cancel(job=job.id, opening=True), Client(cluster.world, "mallory"))
+    assert "another account" in str(run(cluster, job).error)
+
+
+@pytest.mark.parametrize(("version", "cause"), [(None, "no workers"), (STALE, "version mismatch")])
+def test_the_caller_soon_learns_that_no_worker_suits(deploy, version, cause):
+    job = linear()
+    cluster = deploy(job, workers=0)
+    if version:
+        cluster.start_worker(version=version)
+    started = cluster.world.now
+    assert cause in str(run(cluster, job).error)
+    assert cluster.world.now - started < SETTINGS.first_worker + 2
+
+
+def test_a_user_who_never_comes_holds_up_nobody_past_the_deadline(deploy):
+    job = linear(users=["ann", "bob"])
+    cluster = deploy(job, users=["bob"])
+    started = cluster.world.now
+    assert "'ann': this user sent no demand" in str(run(cluster, job).error)
+    assert list(cluster.saved) == [(job.id, "bob")]
+    assert cluster.world.now - started < DEADLINE + 3
+
+
+def test_a_job_whose_client_has_gone_is_cancelled(deploy):
+    job = linear()
+    cluster = deploy(job)
+    cluster.submit(job)
+    assert cluster.world.run_until(lambda: cluster.master.machine.jobs)
+    cluster.client.kill()
+    cluster.world.run(SETTINGS.outage + 2)
+    assert status(cluster, job, Client(cluster.world, "ann")) == ("CANCELLED",)
+
+
+def test_a_task_that_kills_each_worker_fails_its_job(deploy):
+    job = linear()
+    cluster = deploy(job, workers=0)
+    for _ in range(80):
+        worker = cluster.start_worker()
+        worker.before_report = worker.kill
+    assert "10 workers were lost while they ran sim:job" in str(run(cluster, job).error)
+
+
+def test_workers_that_were_already_dead_do_not_count_against_a_task(deploy):
+    job = linear()
+    cluster = deploy(job, workers=80)
+    for worker in cluster.live(Worker):
+        worker.kill()
+    cluster.submit(job)
+    cluster.world.after(20, cluster.start_worker)
+    assert ends_right(cluster, job)
+
+
+@pytest.mark.parametrize("kind", ["hosted", "invited", "mapreduce"])
+def test_a_job_ends_even_if_no_payload_ever_arrives(deploy, kind, monkeypatch):
+    job = linear(users=["ann"] * (kind == "invited"))
+    job = MapReduce(random.Random(0), "job", "steady") if kind == "mapreduce" else job
+    cluster = deploy(job, users=job.users)
+    publish = cluster.world.publish
+
+    def lose_results(sender, to, *message):
+        if not (isinstance(sender, Worker) and to[0].startswith(("user", "client"))):
+            publish(sender, to, *message)
+
+    monkeypatch.setattr(cluster.world, "publish", lose_results)
+    assert "did not get through in 40 tries" in str(run(cluster, job).error)
+
+
+def test_a_repair_whose_outputs_have_grown_wider_starts_afresh(deploy):
+    job = linear(temper="by worker")
+    job.odd = [3]
+    for variants in job.outputs:
+        variants[0] = variants[0].astype(np.float32)
+    cluster = deploy(job, workers=1)
+    (first,) = cluster.live(Worker)
+
+    def lose_the_sums_and_the_worker(_sender, _to, packet):
+        if isinstance(packet.header, pb.Verdict) and first.alive:
+            first.kill()
+            cluster.client.machine._host.forget(job.id)
+            cluster.start_worker()
+
+    cluster.world.watchers.append(lose_the_sums_and_the_worker)
+    assert run(cluster, job).results[0].dtype == np.float64
+    assert ends_right(cluster, job)
+
+
+def test_a_slow_workers_task_is_started_elsewhere(deploy):
+    job = linear()
+    cluster = deploy(job)
+    cluster.live(Worker)[0].pace = 10_000
+    assert run(cluster, job).report.seconds < 15
+    assert ends_right(cluster, job)
+    assert cluster.master.counts["repairs:slow_worker"]
+
+
+@pytest.mark.parametrize("users", [[], ["ann"]])
+def test_a_restarted_master_waits_for_workers_to_return(deploy, users):
+    job = linear(users=users)
+    cluster = deploy(job, workers=0, users=users)
+    cluster.submit(job)
+    cluster.world.run(2)
+    cluster.master.kill()
+    cluster.start_master()
+    cluster.world.after(SETTINGS.outage / 2, cluster.start_worker)
+    assert ends_right(cluster, job)
+
+
+def test_a_job_outlives_a_long_outage_that_lost_a_users_receipt(deploy):
+    job = linear(users=["ann"])
+    cluster = deploy(job, workers=0, users=["ann"])
+    cluster.submit(job)
+    cluster.world.run(2)
+    cluster.start_worker()
+    master = cluster.master
+    cluster.world.watchers.append(
+        lambda _sender, _to, packet: isinstance(packet.header, pb.Receipt) and master.kill()
+    )
+    cluster.world.run(SETTINGS.outage + 20)
+    assert "does not answer" in str(cluster.client.finished[job.id].error)
+    cluster.start_master()
+    cluster.drain()
+    assert status(cluster, job) == ("DONE",)
+
+
+def test_only_the_latest_finished_jobs_are_kept(deploy, monkeypatch):
+    monkeypatch.setattr(journal, "KEPT_JOBS", 3)
+    jobs = [linear(f"j{number}", ["ann"]) for number in range(5)]
+    cluster = deploy(*jobs, users=["ann"])
+    for job in jobs:
+        run(cluster, job)
+    assert [status(cluster, job)[0] for job in jobs] == ["UNKNOWN"] * 2 + ["DONE"] * 3
+    for table in "open_jobs", "demands", "settled":
+        assert not cluster.journal.database.execute(f"SELECT * FROM {table}").fetchall()
+
+
+@pytest.mark.parametrize("budget", [0, 1 << 20])
+def test_files_stay_cached_as_far_as_the_budget_allows(deploy, budget):
+    first, second = linear("a"), linear("b")
+    cluster = deploy(first, second, workers=0, budget=budget)
+    worker = cluster.start_worker(budget=budget)
+    assert run(cluster, first).report.counts.file_bytes
+    cluster.world.run(3)
+    saved = cluster.journal.database.execute("SELECT * FROM small_files").fetchall()
+    for key in first.request.blobs:
+        assert (key in worker.store) == (key in cluster.master.files) == bool(saved) == bool(budget)
+    assert bool(run(cluster, second).report.counts.file_bytes) == (not budget)
+
+
+def add(store, key, now, job=""):
+    for packet in pieces([Blob(key, bytes(1000))], 1 << 20, job):
+        store.add(packet, now)
+
+
+def test_the_least_recently_used_files_go_first_but_none_in_use():
+    store, keys = BlobStore(None, 4000), [b"a", b"b", b"c", b"d", b"e"]
+    for now, key in enumerate(keys):
+        add(store, key, now)
+    store.lacking([b"b"], 5)
+    store.tidy(6, [[b"a"]])
+    assert [key for key in keys if key in store] == [b"a", b"b", b"e"]
+
+
+def test_an_abandoned_upload_goes_even_while_others_come():
+    store = BlobStore(None, 0)
+    store.lacking([b"first", b"never"], 0)
+    add(store, b"first", 1)
+    store.tidy(200, [])
+    assert b"first" in store
+    add(store, b"other", 400)
+    store.tidy(400, [])
+    assert b"first" not in store
+
+
+def test_shares_go_to_the_workers_that_hold_their_files():
+    shares = [[bytes([share, file]) for file in range(20)] for share in range(4)]
+    workers = [Known(f"w{it}", files=set(shares[3 - it][1:])) for it in range(4)]
+    assert place(shares * 2, workers) == workers[::-1] * 2
+    workers[3].tasks.add(1)
+    assert workers[3] not in place(shares[:3], workers)
+
+
+def test_a_journal_of_a_newer_format_is_refused(tmp_path):
+    path = tmp_path / "jobs.sqlite"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute(f"PRAGMA user_version = {journal.FORMAT_VERSION + 1}")
+    with pytest.raises(InputError, match="from a newer codedcast"):
+        journal.Journal(path)
+
+
+def test_senseless_messages_are_counted_and_harm_no_job(deploy):
+    job = linear(users=["ann", "bob"])
+    cluster = deploy(job, workers=0, users=job.users)
+    worker = cluster.start_worker()
+    worker.pace = 3
+    cluster.submit(job)
+    assert cluster.world.run_until(lambda: worker.runs)
+    task, held = next(iter(worker.machine.tasks.items()))
+    mix, ann = held.assign.mix, cluster.world.nodes["user.ann"]
+    (decoder,) = ann.machine._host._decoders.values()
+    own = pack_vector(decoder.lacking()[:1])
+    stamp, junk = pack_vector(np.zeros(1, np.uint64)), pb.Vector(dtype="?!", data=b"123")
+    receipt = {"job": job.id, "attempt": mix.attempt}
+    chunk = {"attempt": mix.attempt, "stamps": stamp, "dtype": "<f8", "length": 9}
+    senseless = [
+        (cluster.master, ann, pb.Cancel(job=job.id)),
+        (cluster.master, ann, pb.Outcome(task=task)),
+        (cluster.master, ann, pb.Receipt(**receipt)),
+        (cluster.master, ann, pb.Receipt(**receipt, lacking=junk)),
+        (cluster.master, ann, pb.Receipt(**receipt, clashed=junk)),
+        (cluster.master, worker, pb.Outcome(task=task)),
+        (cluster.master, cluster.client, pb.Pieces(keys=[b"not its key"], sizes=[8])),
+        (cluster.master, cluster.client, pb.Pieces(keys=[b"a", b"b"], sizes=[8])),
+        (worker, ann, pb.Drop(jobs=[job.id])),
+        (worker, worker, pb.Pieces(keys=[b"a"])),
+        (ann, worker, pb.Release(job=job.id)),
+        (ann, worker, pb.Chunk(**chunk)),
+        (ann, worker, pb.Chunk(**chunk, transmissions=junk)),
+        (ann, worker, pb.Chunk(**chunk, transmissions=pack_vector(np.array([999])))),
+        (ann, worker, pb.Chunk(**chunk, transmissions=own, start=9)),
+    ]
+    for node, sender, header in senseless:
+        before = node.counts["malformed_messages"]
+        node.feed(Received(sender.address, Packet(header, bytes(8))))
+        node.feed(Rejected("its checksum is wrong"))
+        assert node.counts["malformed_messages"] == before + 2, header
+    assert ends_right(cluster, job)
+    assert not any(count for name, count in cluster.master.counts.items() if "repairs" in name)
