@@ -143,8 +143,16 @@ def worker(
 @options.long_option
 @option("--private", is_flag=True, help="Be served uncoded and alone.")
 @option("--once", is_flag=True, help="Exit after one job, and print its result's path.")
+@option("--keep", type=click.IntRange(1), help="Delete all results but this many of the newest.")
 def user(
-    name: str, demand: Path, out: Path, long: str | None, private: bool, once: bool, **shared: Any
+    name: str,
+    demand: Path,
+    out: Path,
+    long: str | None,
+    private: bool,
+    once: bool,
+    keep: int | None,
+    **shared: Any,
 ) -> None:
     """Take part in each job that names this user.
 
@@ -153,23 +161,18 @@ def user(
       codedcast user --broker amqp://localhost --name ana --demand ana.csv --out results/
     """
     process = _Process("user", **shared)
-    from codedcast.inputs.saving import check_writable
     from codedcast.transport.rabbitmq import RabbitTransport
-    from codedcast.user.service import UserService
+    from codedcast.user.service import UserService, results_folder
     from codedcast.wire.addresses import user_address
 
     if not demand.is_file():
         raise InputError(f"there is no demand file at {demand}")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"can't keep results in {out}: {error.strerror}") from error
-    check_writable(out / "result.npy")
     transport = RabbitTransport(process.broker, user_address(name))
     service = UserService(
-        transport, process.meter, demand, out, long=long, private=private, once=once
+        transport, process.meter, demand, out, long=long, private=private, once=once, keep=keep
     )
-    process.serve(service)
+    with results_folder(out):
+        process.serve(service)
     if ended := service.ended:
         if ended.error:
             raise ended.error

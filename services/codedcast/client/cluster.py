@@ -68,7 +68,8 @@ class Cluster:
             self._client.abandon(JobError(f"the client stopped unexpectedly: {error!r}"))
             raise
         finally:
-            self._closed = True
+            with self._lock:
+                self._closed = True
             self._client.abandon()
 
     def submit(
@@ -124,6 +125,7 @@ class Cluster:
         """
         if isinstance(self._backend, Embedded):
             raise InputError("user services need a broker; embedded, use `submit`")
+        self._check_may_wait()
         request = requests.invited_request(
             users,
             files,
@@ -183,7 +185,12 @@ class Cluster:
                 raise InputError("this cluster has been closed")
             self._client.call_from_thread(method, *arguments)
 
+    def _check_may_wait(self) -> None:
+        if threading.current_thread() is self._thread:
+            raise InputError("a job's callback can't wait for the master; use a thread of your own")
+
     def _ask(self, question: pb.Query | pb.Cancel) -> Any:
+        self._check_may_wait()
         answer: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._call(self._client.ask, answer, question)
         return answer.result()

@@ -11,7 +11,7 @@ from codedcast.errors import Error, JobCancelledError
 from codedcast.node.metrics import Meter
 from codedcast.node.service import Service
 from codedcast.node.settings import Settings
-from codedcast.transport.base import LinkChanged, Transport
+from codedcast.transport.base import AlarmError, LinkChanged, Transport
 from codedcast.wire import pb
 
 
@@ -35,7 +35,8 @@ class ClientService(Service):
     def feed(self, event: object) -> None:
         super().feed(event)
         if isinstance(event, LinkChanged):
-            settle(self.joined, event.problem)
+            # Jobs and questions wait an alarm out, and name it if it lasts.
+            settle(self.joined, None if isinstance(event.problem, AlarmError) else event.problem)
 
     def submit(self, job: Job, submit: Submit) -> None:
         self._jobs[job.id] = job

@@ -41,6 +41,9 @@ class Broker:
             ) from None
         if self.parameters.heartbeat is None:
             self.parameters.heartbeat = _HEARTBEAT_SECONDS
+        heartbeat: Any = self.parameters.heartbeat
+        self.seconds_to_notice: float = 3 * heartbeat + 5
+        """How long the broker may keep the connection of a process that vanished."""
         self.parameters.socket_timeout = _CONNECT_SECONDS
         self.parameters.stack_timeout = 2 * _CONNECT_SECONDS
         if ca_file and self.parameters.ssl_options:
@@ -61,12 +64,12 @@ class Broker:
                     f"the certificate of the broker at {self} is not trusted "
                     f"({cause.verify_message}); name its authority in CODEDCAST_CA_FILE"
                 )
-            if isinstance(cause, exceptions.ProbableAuthenticationError) and "403" in repr(cause):
+            if isinstance(cause, exceptions.ProbableAuthenticationError) and "(403" in repr(cause):
                 return RefusedError(
                     f"the broker at {self} refused the login {self.login!r}: "
                     "the name or the password is wrong"
                 )
-            if isinstance(cause, exceptions.ProbableAccessDeniedError):
+            if isinstance(cause, exceptions.ProbableAccessDeniedError) and "(530" in repr(cause):
                 return RefusedError(
                     f"the login {self.login!r} has no access to the virtual host "
                     f"{self.parameters.virtual_host!r} of the broker at {self}"
@@ -148,3 +151,7 @@ async def connect(broker: Broker) -> AsyncIterator[AsyncioConnection]:
         if not (connection.is_closing or connection.is_closed):
             connection.close()
         await asyncio.wait([closed], timeout=_CLOSE_SECONDS)
+        if not connection.is_closed:
+            # A blocked or lost broker does not answer, and pika has no public way to hang up.
+            connection._terminate_stream(exceptions.ConnectionClosedByClient(200, "gave up"))
+            await asyncio.wait([closed], timeout=_CLOSE_SECONDS)

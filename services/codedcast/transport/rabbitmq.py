@@ -10,7 +10,7 @@ from typing import Any
 from pika.adapters.asyncio_connection import AsyncioConnection
 
 from codedcast.errors import BrokerError, Error
-from codedcast.transport import amqp, joining
+from codedcast.transport import amqp, joining, office
 from codedcast.transport.base import (
     AlarmError,
     LinkChanged,
@@ -29,8 +29,8 @@ from codedcast.wire.packet import PROTOCOL, MalformedError, Packet
 _PREFETCH = 64
 _ACK_EVERY = 16
 _RETRY_SECONDS = (0.1, 0.5, 1.0)
-# The broker takes a moment to notice that a master which was killed has gone.
-_SUCCESSION_SECONDS = 5.0
+# How long joining may take where no master has a queue, and where one has but is busy.
+_ABSENT_MASTER_SECONDS, _BUSY_MASTER_SECONDS = 4, 20
 
 
 class RabbitTransport:
@@ -42,7 +42,7 @@ class RabbitTransport:
         self._listener: Listener = lambda _: None
         self._publishers: list[Publisher] = []
         self._up = False
-        self._has_joined = False
+        self._has_joined = self._found_no_master = False
         self._alarms: set[AsyncioConnection] = set()
         self._waiting: list[Callable[[], None]] = []
         self._joiner = Joiner()
@@ -66,9 +66,10 @@ class RabbitTransport:
             self._up = False
             if isinstance(problem, amqp.RefusedError) and not self._has_joined:
                 raise problem
-            if isinstance(problem, joining.SecondMasterError) and not self._has_joined:
+            if isinstance(problem, office.SecondMasterError) and not self._has_joined:
                 locked_out_since = locked_out_since or time.monotonic()
-                if time.monotonic() - locked_out_since > _SUCCESSION_SECONDS:
+                # The master in the way may be this one's forerunner, whose machine has died.
+                if time.monotonic() - locked_out_since > self._broker.seconds_to_notice:
                     raise problem
             listener(LinkChanged(problem))
             await asyncio.sleep(_RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)])
@@ -76,8 +77,6 @@ class RabbitTransport:
     def _explain(self, error: Exception) -> Error:
         if isinstance(error, Error):
             return error
-        if amqp.reply_code(error) == amqp.RESOURCE_LOCKED:
-            return joining.SecondMasterError(self._broker)
         if amqp.reply_code(error) == amqp.NOT_FOUND:
             return joining.NoMasterError(self._broker)
         return self._broker.explain(error)
@@ -91,9 +90,9 @@ class RabbitTransport:
             self._inbound = await stack.enter_async_context(amqp.connect(self._broker))
             # A worker's heartbeats must not wait behind its payloads on a narrow link.
             for _ in range(2 if role_of(self.address) == WORKER else 1):
-                connection = await stack.enter_async_context(amqp.connect(self._broker))
-                self._publishers.append(await self._start_publisher(connection))
-            inbox = await self._join()
+                outbound = await stack.enter_async_context(amqp.connect(self._broker))
+                self._publishers.append(await self._start_publisher(outbound))
+            inbox = await self._join(outbound)
             self._up = self._has_joined = True
             self._announce()
             ends = [inbox.closed, *(publisher.line.closed for publisher in self._publishers)]
@@ -106,27 +105,40 @@ class RabbitTransport:
         connection.add_on_connection_blocked_callback(functools.partial(self._on_alarm, True))
         connection.add_on_connection_unblocked_callback(functools.partial(self._on_alarm, False))
         line = await amqp.open_line(connection)
-        line.channel.add_on_return_callback(
-            lambda _channel, method, *_: self._listener(Returned(str(method.routing_key)))
-        )
+        line.channel.add_on_return_callback(self._on_return)
         publisher = Publisher(line, self.address, self._broker.login, self._wake)
         await publisher.start()
         return publisher
 
-    async def _join(self) -> amqp.Line:
-        if self.address == MASTER:
-            return await joining.take_office(self._inbound, self._consume)
-        publisher = self._publishers[-1]
-        while True:
-            try:
-                return await joining.join(
-                    self._inbound, publisher, self.address, self._consume, self._welcomed
-                )
-            except TimeoutError:
-                if not self._alarms:
-                    raise joining.NoMasterError(self._broker) from None
-                # The broker would not notice a blocked connection closing, so it is kept.
-                self._announce()
+    def _on_return(self, _channel: object, method: Any, about: Any, _body: bytes) -> None:
+        if about.type == joining.HELLO:
+            self._found_no_master = True
+        else:
+            self._listener(Returned(str(method.routing_key)))
+
+    async def _join(self, outbound: AsyncioConnection) -> amqp.Line:
+        inbound, consume = self._inbound, self._consume
+        joined = asyncio.create_task(
+            office.take_office(self._broker, inbound, outbound, consume)
+            if self.address == MASTER
+            else joining.join(inbound, self._publishers[-1], self.address, consume, self._welcomed)
+        )
+        try:
+            waited = 0
+            while True:
+                self._found_no_master = False
+                await asyncio.wait([joined], timeout=_ABSENT_MASTER_SECONDS)
+                if joined.done():
+                    return joined.result()
+                waited += _ABSENT_MASTER_SECONDS
+                if self._alarms:
+                    # The broker would not notice a blocked connection closing, so it is kept.
+                    waited = 0
+                    self._announce()
+                elif self._found_no_master or waited >= _BUSY_MASTER_SECONDS:
+                    raise joining.NoMasterError(self._broker)
+        finally:
+            joined.cancel()
 
     async def _consume(self, line: amqp.Line, queue: str) -> None:
         line.channel.add_on_cancel_callback(

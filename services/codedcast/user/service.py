@@ -1,13 +1,19 @@
 """A user service reads its demand from a file, and writes each job's result into a folder."""
 
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.inputs.alignment import align
 from codedcast.inputs.demands import load_user_demand
-from codedcast.inputs.saving import atomic_write
+from codedcast.inputs.saving import atomic_write, check_writable
 from codedcast.node.metrics import Meter
 from codedcast.node.service import Service, log
 from codedcast.node.settings import Settings
@@ -18,6 +24,30 @@ from codedcast.wire.addresses import check_job_id, owner_of
 from codedcast.wire.arrays import pack_matrix
 
 _NAMES_LOGGED = 20
+_RESULT_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{12}\.npy")
+
+
+@contextlib.contextmanager
+def results_folder(out: Path) -> Iterator[None]:
+    """Have `out` alone, since two users' results of one job have the same name."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        folder = os.open(out, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"can't keep results in {out}: {error.strerror}") from error
+    try:
+        check_writable(out / "result.npy")
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another user service keeps its results in {out}") from None
+        except OSError:  # A network file system may not lock folders.
+            log.warning("can't lock %s; let no other user service write there", out)
+        for draft in out.glob(".codedcast-*.part"):  # A killed service left it.
+            draft.unlink(missing_ok=True)
+        yield
+    finally:
+        os.close(folder)
 
 
 class UserService(Service):
@@ -31,10 +61,11 @@ class UserService(Service):
         long: str | None = None,
         private: bool = False,
         once: bool = False,
+        keep: int | None = None,
     ) -> None:
         self._name = owner_of(transport.address)
         self._demand, self._out, self._long = demand, out, long
-        self._private, self._once = private, once
+        self._private, self._once, self._keep = private, once, keep
         self.ended: Ended | None = None
         """With `once`, the job that stopped the service."""
         super().__init__(UserMachine(Settings(), meter, self._read, self._save), transport)
@@ -52,12 +83,21 @@ class UserService(Service):
     def _save(self, job: str, result: Array) -> None:
         with atomic_write(self.path_of(job)) as file:
             np.save(file, result)
+        if self._keep:
+            with contextlib.suppress(OSError):  # The result is safe, and the next save tries again.
+                self._prune(self._keep)
+
+    def _prune(self, keep: int) -> None:
+        results = [path for path in self._out.iterdir() if _RESULT_NAME.fullmatch(path.name)]
+        for path in sorted(results, key=lambda it: (it.stat().st_mtime_ns, it))[:-keep]:
+            path.unlink(missing_ok=True)
 
     def _on_invited(self, action: Invited) -> None:
         invitation = action.invitation
-        others = [repr(name) for name in invitation.users if name != self._name]
-        named = ", ".join(others[:_NAMES_LOGGED]) or "nobody else"
-        more = f" and {len(others) - _NAMES_LOGGED} more" if len(others) > _NAMES_LOGGED else ""
+        others = [repr(name) for name in invitation.users if name != self._name][:_NAMES_LOGGED]
+        named = ", ".join(others) or "nobody else"
+        unnamed = invitation.user_count - 1 - len(others)
+        more = f" and {unnamed} more" if unnamed > 0 else ""
         log.info("invited to job %s with %s%s", invitation.job, named, more)
 
     def _on_ended(self, action: Ended) -> None:

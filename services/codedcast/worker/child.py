@@ -1,10 +1,10 @@
 """The process in which a worker service runs user code: `python -m codedcast.worker.child`."""
 
 import contextlib
-import ctypes
+import faulthandler
 import functools
 import mmap
-import signal
+import os
 import socket
 import sys
 from collections.abc import Iterator
@@ -20,8 +20,6 @@ from codedcast.worker import pipe
 from codedcast.worker.order import Emission, Progress, guarded
 from codedcast.worker.perform import failure, perform
 
-_PR_SET_PDEATHSIG = 1
-
 
 def _emissions(assign: pb.Assign, blobs: list[Any], progress: Progress) -> Iterator[Emission]:
     params, *inputs = (Path(blob) if isinstance(blob, str) else blob for blob in blobs)
@@ -36,11 +34,11 @@ def _emissions(assign: pb.Assign, blobs: list[Any], progress: Progress) -> Itera
 
 
 def main(socket_descriptor: str, progress_descriptor: str, *modules: str) -> None:
-    if sys.platform == "linux":
-        # Dies with the worker, even inside a call that holds the GIL.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     end = socket.socket(fileno=int(socket_descriptor))
+    # The worker learns of this process's death when the socket closes, so no other may hold it.
     end.set_inheritable(False)
+    os.register_at_fork(after_in_child=end.close)
+    faulthandler.enable(int(progress_descriptor), all_threads=False)
     progress = Progress(mmap.mmap(int(progress_descriptor), Progress.BYTES))
     try:
         for module in modules:

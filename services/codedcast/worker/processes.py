@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from codedcast.errors import Error, InputError, JobError
+from codedcast.errors import InputError, JobError
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_error
@@ -21,23 +21,36 @@ from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+# Ends its process group once the worker has gone, even if user code holds the GIL.
+_GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+_LONGEST_TRACE = 8000
+_EXIT_SECONDS = 5
 
 
 class _Child:
+    """It shares a process group with its guard, and with all that user code starts."""
+
     def __init__(self, modules: Sequence[str], environment: dict[str, str]) -> None:
-        self.end, theirs = pipe.pair()
-        with theirs, tempfile.TemporaryFile() as shared:
-            shared.truncate(Progress.BYTES)
-            self.progress = Progress(mmap.mmap(shared.fileno(), Progress.BYTES))
-            descriptors = theirs.fileno(), shared.fileno()
-            command = [sys.executable, "-P", "-m", "codedcast.worker.child"]
+        with contextlib.ExitStack() as held:
+            self._guard = held.enter_context(
+                subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
+            )
+            self.end, theirs = map(held.enter_context, pipe.pair())
+            # The progress, and after it the traceback of a crash.
+            self._shared = held.enter_context(tempfile.TemporaryFile(buffering=0))
+            self._shared.write(bytes(Progress.BYTES))
+            self.progress = Progress(mmap.mmap(self._shared.fileno(), Progress.BYTES))
+            descriptors = theirs.fileno(), self._shared.fileno()
+            command = [sys.executable, "-Pu", "-m", "codedcast.worker.child"]
             self.process = subprocess.Popen(
                 [*command, *map(str, descriptors), *modules],
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 env=environment,
-                start_new_session=True,  # A signal to the worker's group is for the worker.
+                process_group=self._guard.pid,
             )
+            theirs.close()
+            self._held = held.pop_all()
         self._functions: list[pb.Function] | None = None
 
     def functions(self) -> list[pb.Function]:
@@ -49,20 +62,34 @@ class _Child:
             self._functions = list(greeting.functions)
         return self._functions
 
-    def kill(self) -> None:
-        if self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+    @property
+    def is_buried(self) -> bool:
+        return self._shared.closed
 
-    def bury(self) -> str:
-        """End it and all that it started, and say how it died."""
+    def kill(self) -> None:
+        if self._guard.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+
+    def bury(self) -> None:
+        """End it and all that it started."""
+        self.kill()
+        self.process.wait()
+        self._held.close()
+
+    def cause_of_death(self) -> str:
+        # An interpreter closes its sockets a moment before it exits with its own status.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(_EXIT_SECONDS)
         self.kill()
         status = self.process.wait()
-        self.end.close()
         if status >= 0:
             return f"the process exited with status {status}"
+        name = next((it.name for it in signal.Signals if it == -status), f"signal {-status}")
         hint = ", as when it runs out of memory" if status == -signal.SIGKILL else ""
-        return f"the process was killed by {signal.Signals(-status).name}{hint}"
+        dump = os.pread(self._shared.fileno(), _LONGEST_TRACE, Progress.BYTES)
+        trace = dump.decode(errors="replace").partition("Extension modules:")[0]
+        return f"the process was killed by {name}{hint}\n\n{trace}".rstrip()
 
 
 class _Execution:
@@ -86,19 +113,13 @@ class _Execution:
                 yield last
             reusable = self._release()
         except (EOFError, OSError):
-            self._watch_death()
-            last = failure(JobError(child.bury()), self.progress)
-        except Error as error:
+            last = failure(JobError(child.cause_of_death()), self.progress)
+        except Exception as error:  # A task that ends with no Outcome would be held for ever.
             last = failure(JobError(str(error)), self.progress)
         finally:
             if not reusable:
                 child.bury()
         yield last
-
-    def _watch_death(self) -> None:
-        """An interpreter closes its sockets a moment before it exits with its own status."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._child.process.wait(1)
 
     def _release(self) -> bool:
         with self._lock:
@@ -115,7 +136,7 @@ class _Execution:
 
 
 class ProcessRunners:
-    """Children are kept for later tasks. Use it from the thread that lives longest."""
+    """Children are kept for later tasks."""
 
     def __init__(self, modules: Sequence[str], threads: int) -> None:
         self._modules = modules
@@ -130,10 +151,11 @@ class ProcessRunners:
         try:
             self.functions = self._idle[0].functions()
         except EOFError:
-            raise InputError(f"can't import the modules: {self._idle[0].bury()}") from None
+            cause = self._idle[0].cause_of_death()
+            raise InputError(f"can't import the modules: {cause}") from None
 
     def _spawn(self) -> _Child:
-        self._children = [it for it in self._children if it.process.returncode is None]
+        self._children = [it for it in self._children if not it.is_buried]
         self._children.append(_Child(self._modules, self._environment))
         return self._children[-1]
 
