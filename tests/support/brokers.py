@@ -1,5 +1,6 @@
 """A real RabbitMQ: the one named in the environment, a container, or a local server."""
 
+import asyncio
 import contextlib
 import functools
 import os
@@ -10,12 +11,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import pika
 import pytest
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
 import docker
+from codedcast.transport import amqp
 from tests.support.waiting import free_port, wait_for
 
 PUBLIC_IMAGE = "rabbitmq:4-management"
@@ -26,12 +27,14 @@ HOW_TO_GET_ONE = (
 
 
 def answers(url):
-    try:
-        connection = pika.Connection(pika.URLParameters(url))
-    except Exception:
-        return False
-    connection.close()
-    return True
+    # pika's own threaded connection leaks sockets when it fails.
+    async def connect():
+        async with amqp.connect(amqp.Broker(url)):
+            return True
+
+    with contextlib.suppress(Exception):
+        return asyncio.run(connect())
+    return False
 
 
 def find_image():

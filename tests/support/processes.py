@@ -18,14 +18,15 @@ ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "codedcast"]
 
 
-def command_after(code):
-    """The command, in a process that first runs `code`."""
-    return [sys.executable, "-c", f"{code}\nfrom codedcast.cli import main\nmain()"]
+def running_first(code, folder):
+    """Variables under which each Python process runs `code` as it starts."""
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(folder)}
 
 
-def cli(*arguments, status=0, command=COMMAND, **options):
+def cli(*arguments, status=0, **options):
     done = subprocess.run(
-        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
@@ -39,11 +40,11 @@ def is_gone(pid):
 
 
 class Process:
-    def __init__(self, arguments, log, environment, command=COMMAND):
+    def __init__(self, arguments, log, environment):
         self.port, self.log = free_port(), log
         with log.open("ab") as file:
             self.popen = subprocess.Popen(
-                [*command, *map(str, arguments), "--metrics-port", str(self.port)],
+                [*COMMAND, *map(str, arguments), "--metrics-port", str(self.port)],
                 stdout=file,
                 stderr=file,
                 cwd=ROOT,
@@ -64,7 +65,11 @@ class Process:
         return self
 
     def said(self, text):
-        wait_for(lambda: text in self.log.read_text(), f"{self.log.stem} to say {text!r}")
+        def has_said():
+            assert self.popen.poll() is None, self.log.read_text()
+            return text in self.log.read_text()
+
+        wait_for(has_said, f"{self.log.stem} to say {text!r}")
 
     def exit_status(self):
         return self.popen.wait(90)
@@ -94,11 +99,10 @@ class Deployment(contextlib.AbstractContextManager):
         self.processes = []
         (self.folder / "tmp").mkdir(exist_ok=True)
 
-    def start(self, role, *arguments, url=None, environment=None, command=COMMAND):
+    def start(self, role, *arguments, url=None, environment=None):
         log = self.folder / f"{role}-{len(self.processes)}.log"
         settings = {"CODEDCAST_BROKER": url or self.url, "TMPDIR": str(self.folder / "tmp")}
-        settings |= environment or {}
-        self.processes.append(Process([role, *arguments], log, settings, command))
+        self.processes.append(Process([role, *arguments], log, settings | (environment or {})))
         return self.processes[-1]
 
     def master(self, state="state", **options):
