@@ -53,10 +53,10 @@ def _race(work, limits, ours, others, rounds):
             yield f"{peer}, per-user sums", work.trial(sums)
             yield f"{peer}, raw outputs to one client", work.trial(peer.raw_outputs)
 
-    # The master spreads a server over idle workers once it knows how long the vectors are.
-    short = work._replace(vector_bytes=64 * KIB)
-    race(dict(peer_trials(short)) | {"ours": ours.trial(short, **limits)}, rounds=0)
-    our_trial("broadcast")
+    for _, warm_up in peer_trials(work._replace(vector_bytes=KIB)):
+        warm_up()
+    # The master spreads a server over idle workers once a job has shown how long the vectors are.
+    our_trial("auto")
     trials = {_name(scheme): functools.partial(our_trial, scheme) for scheme in SCHEMES}
     return race(trials | dict(peer_trials(work)), rounds, warm_up=False), reports
 

@@ -5,6 +5,7 @@ import numpy as np
 import codedcast
 
 _SPINS = 1_500_000
+_FILES_PER_USER, _BLOCK_ELEMENTS = 8, 1 << 20
 
 
 @codedcast.subfunction
@@ -24,13 +25,24 @@ def slow_ramp(file, length):
 
 
 def weighted_sums(weights, files, length, function=ramp):
-    """The job, or a batch of it, as one would write it in NumPy."""
+    """The job, or a batch of it, in plain NumPy. Few users need few outputs at once."""
+    step = max(_FILES_PER_USER * weights.shape[0], _BLOCK_ELEMENTS // length)
+    total = None
+    for start in range(0, len(files), step):
+        outputs = _stacked(function, files[start : start + step], length)
+        some = weights if len(files) <= step else weights[:, start : start + step]
+        part = some.astype(outputs.dtype, copy=False) @ outputs
+        total = part if total is None else np.add(total, part, out=total)
+    return total
+
+
+def _stacked(function, files, length):
     first = function(files[0], length)
     outputs = np.empty((len(files), length), first.dtype)
     outputs[0] = first
     for row in range(1, len(files)):
         outputs[row] = function(files[row], length)
-    return weights.astype(first.dtype, copy=False) @ outputs
+    return outputs
 
 
 def combine(weights, outputs):

@@ -83,15 +83,18 @@ class Celery(Peer):
 
     def spread(self, function, calls):
         """Deal the calls evenly to the workers, and give their values."""
-        replies = [
-            celery_app.call.apply_async((function, *arguments), queue=worker)
+        return self._gather(
+            celery_app.call.s(function, *arguments).set(queue=worker)
             for arguments, worker in self._dealt(calls)
-        ]
-        return [reply.get(_TIMEOUT) for reply in replies]
+        )
 
     def task_per_subfunction(self, work, weights):
-        tasks = [celery_app.call.s(ramp, file, work.length) for file in range(work.files)]
-        return combine(weights, celery.group(tasks)().get(_TIMEOUT))
+        tasks = (celery_app.call.s(ramp, file, work.length) for file in range(work.files))
+        return combine(weights, self._gather(tasks))
+
+    def _gather(self, tasks):
+        # Asked for one by one, a result that arrives out of turn costs a second's wait.
+        return celery.group(list(tasks))().get(_TIMEOUT)
 
 
 class Dask(Peer):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,7 +19,7 @@ from tests.support.waiting import wait_for
 
 HERE = Host()
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-_LOG_TAIL = 600
+_LOG_TAIL = 2000
 
 
 class Site(contextlib.ExitStack):
@@ -91,5 +92,7 @@ class Site(contextlib.ExitStack):
         return wait_for(ready, "processes to start", 180)
 
     def _show_logs(self, kind, *_):
-        for log in self._logs.values() if kind and issubclass(kind, Exception) else ():
-            print(f"--- {log.name}\n{log.read_text()[-_LOG_TAIL:]}")
+        """After a failure, those of the processes that ended by themselves."""
+        for process, log in self._logs.items():
+            if kind and process.returncode != -signal.SIGKILL:
+                print(f"--- {log.name}\n{log.read_text()[-_LOG_TAIL:]}")
