@@ -30,7 +30,7 @@ k8s-user k8s-client k8s-revoke: $(VENV)/.runtime
 	@k8s/account $(@:k8s-%=%) "$$NAME"
 
 dashboard: $(VENV)/.dev
-	$(BIN)/python -m k8s.dashboard
+	$(BIN)/python k8s/dashboard.py k8s/components/monitoring/grafana/dashboards/codedcast.json
 
 test-k8s: $(VENV)/.dev
 	$(BIN)/pytest tests/deploy/cluster

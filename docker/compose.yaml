@@ -8,7 +8,7 @@ x-confined: &confined
   security_opt: ["no-new-privileges:true"]
   logging: {driver: local}
 
-x-patient: &patient {interval: 3s, timeout: 5s, retries: 5, start_period: 3m}
+x-patient: &patient {interval: 2s, timeout: 5s, retries: 5, start_period: 3m}
 
 x-service: &service
   <<: *confined
@@ -19,7 +19,7 @@ x-service: &service
   labels: &labels {codedcast.accounts: "${ACCOUNTS_STAMP}"}
   # Files and compiled kernels go to disk, not to memory.
   volumes: [/tmp]
-  depends_on: {broker: {condition: service_healthy}}
+  depends_on: {master: {condition: service_healthy}}
   environment: &environment {CODEDCAST_BROKER_FILE: /run/secrets/url}
   healthcheck:
     <<: *patient
@@ -60,6 +60,7 @@ services:
   master:
     <<: *service
     command: master --state /data
+    depends_on: {broker: {condition: service_healthy}}
     volumes: [/tmp, "master:/data"]
     secrets: [{source: master, target: url}]
 
@@ -84,7 +85,6 @@ services:
   feeder:
     <<: *service
     entrypoint: python -m codedcast.examples.feeder /run/secrets/url
-    depends_on: {master: {condition: service_healthy}}
     secrets: [{source: feeder, target: url}]
     healthcheck:
       <<: *patient

@@ -1,12 +1,12 @@
 """The source of the dashboard. `make dashboard` writes the JSON that both deployments provision."""
 
+import sys
 from pathlib import Path
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import BigValueColorMode, BigValueGraphMode, DataSourceRef
 
-TARGET = Path(__file__).parent / "components/monitoring/grafana/dashboards/codedcast.json"
 SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
 WIDTH = 24
 
@@ -176,4 +176,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    TARGET.write_text(render())
+    Path(sys.argv[1]).write_text(render())

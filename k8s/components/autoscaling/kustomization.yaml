@@ -4,4 +4,5 @@ kind: Component
 resources: [scaler.yaml]
 patches:
   - target: {kind: Deployment, name: worker}
-    patch: "[{op: remove, path: /spec/replicas}]"
+    patch: |
+      - {op: remove, path: /spec/replicas}

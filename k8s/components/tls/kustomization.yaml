@@ -7,4 +7,5 @@ patches:
   - path: trust.yaml
     target: {kind: Deployment|StatefulSet, labelSelector: "app in (master,worker,user,feeder)"}
   - target: {kind: Service, name: broker}
-    patch: "[{op: replace, path: /spec/ports/0/port, value: 5671}]"
+    patch: |
+      - {op: replace, path: /spec/ports/0/port, value: 5671}

@@ -1,0 +1,97 @@
+"""A namespace of the tests' own, in the cluster of kubectl's current context."""
+
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.manifests import KUBECTL, kubectl, write_overlay
+from tests.deploy.tools import ROOT, base_image, run
+
+WORKER_IMAGE = "codedcast:test-functions"
+STRICTLY = "--validate=strict", "--warnings-as-errors"
+
+
+class Namespace:
+    def __init__(self, folder, images):
+        self.name, self.folder = f"codedcast-test-{secrets.token_hex(4)}", folder
+        self._images = [
+            {"name": name, "newName": image.rpartition(":")[0], "newTag": image.rpartition(":")[2]}
+            for name, image in images.items()
+        ]
+
+    def __call__(self, *arguments, **options):
+        return kubectl("--namespace", self.name, *arguments, **options)
+
+    def apply(self, components=(), **settings):
+        settings |= {"namespace": self.name, "images": self._images}
+        self("apply", "-k", write_overlay(self.folder, components, "k8s", **settings), *STRICTLY)
+
+    def wait(self, *workloads):
+        for workload in workloads:
+            self("rollout", "status", workload, "--timeout=400s")
+
+    def pods(self, app):
+        pods = json.loads(self("get", "pods", "--selector", f"app={app}", "-o", "json"))["items"]
+        return {pod["metadata"]["name"]: pod for pod in pods}
+
+    def provide_volume(self):
+        """For a cluster on this machine that makes no volumes itself."""
+        (state := self.folder / "state").mkdir()
+        state.chmod(0o777)
+        spec = {
+            "capacity": {"storage": "10Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "hostPath": {"path": str(state)},
+            "claimRef": {"namespace": self.name, "name": "master"},
+        }
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": self.name}}
+        self("create", "-f", "-", input=json.dumps(volume | {"spec": spec}))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    answers = shutil.which(KUBECTL[0]) and not subprocess.call([*KUBECTL, "get", "--raw=/readyz"])
+    if not answers:
+        pytest.skip("needs a cluster in kubectl's current context, or a wrapper named by KUBECTL")
+
+
+@pytest.fixture(scope="session")
+def worker_image(image, tmp_path_factory):
+    """Built from the lines that the manual gives."""
+    context = tmp_path_factory.mktemp("functions")
+    (lines,) = re.findall(r"```dockerfile\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S)
+    (context / "Dockerfile").write_text(lines.replace("codedcast:local", image))
+    (context / "requirements.txt").write_text("numpy\n")
+    shutil.copy(Path(__file__).with_name("held.py"), context / "risk.py")
+    run("docker", "build", "--tag", WORKER_IMAGE, context)
+    return WORKER_IMAGE
+
+
+@pytest.fixture(scope="session")
+def namespace(cluster, worker_image, tmp_path_factory):
+    images = {
+        "codedcast": worker_image,
+        "rabbitmq": base_image("RABBITMQ_IMAGE"),
+        "prom/prometheus": base_image("PROMETHEUS_IMAGE"),
+    }
+    if load := os.environ.get("KUBE_LOAD"):
+        run(*shlex.split(load), *images.values())
+    namespace = Namespace(tmp_path_factory.mktemp("overlay"), images)
+    try:
+        if not kubectl("get", "storageclass", "-o", "name"):
+            namespace.provide_volume()
+        namespace.apply()
+        yield namespace
+    finally:
+        print(namespace("get", "pods"))
+        # Pods first, because a namespace's own deletion waits out each one's grace period.
+        namespace("delete", "deployments,statefulsets,pods", "--all", "--now", "--wait=false")
+        for kind in "namespace", "persistentvolume":
+            kubectl("delete", kind, namespace.name, "--ignore-not-found", "--wait=false")

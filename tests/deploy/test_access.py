@@ -1,0 +1,241 @@
+"""The accounts' rights, on a broker of the test's own that has the deployments' settings."""
+
+import asyncio
+import os
+
+import numpy as np
+import pika
+import pytest
+import trustme
+from testcontainers.core.container import DockerContainer
+
+import codedcast
+from codedcast.transport import amqp
+from codedcast.transport.topology import MASTER_QUEUE, exchange_of
+from codedcast.wire import pb
+from codedcast.wire.arrays import unpack_vector
+from codedcast.wire.packet import Packet
+from tests.deploy.tools import ROOT, base_image, run
+from tests.support.functions import ramp
+from tests.support.processes import Deployment, cli
+from tests.support.waiting import free_port, wait_for
+
+pytestmark = pytest.mark.docker
+
+DEMANDS = {"ana": [1, 2, 3], "bo": [2, 4, 6], "shy": [3, 6, 9], "outsider": [1, 1, 1]}
+ROLES = {"master": "master", "worker": "worker", "me": "client"} | dict.fromkeys(DEMANDS, "user")
+ASSIGNMENT = Packet(pb.Assign(job="forged", task=1)).frame()
+TRANSMISSION = Packet(pb.Chunk(attempt=1, dtype="<f8", length=1), bytes(8)).frame()
+
+
+class Site:
+    """A broker that speaks only TLS, and its accounts."""
+
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.ca_file = str(folder / "ca.crt")
+        authority = trustme.CA()
+        certificate = authority.issue_cert("127.0.0.1")
+        authority.cert_pem.write_to_path(self.ca_file)
+        certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
+        certificate.private_key_pem.write_to_path(folder / "tls.key")
+        wanted = (f"{role}:{name}" for name, role in ROLES.items())
+        cli("accounts", folder, "--at", f"amqps://127.0.0.1:{self.port}", *wanted)
+
+        os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
+        self.container = DockerContainer(base_image("RABBITMQ_IMAGE"), user="rabbitmq")
+        self.container.with_env("RABBITMQ_NODENAME", "rabbit@localhost")
+        self.container.ports["5671/tcp"] = ("127.0.0.1", self.port)
+        mounts = {folder / name: f"/tls/{name}" for name in ("ca.crt", "tls.crt", "tls.key")}
+        mounts[folder / "definitions.json"] = "/accounts/definitions.json"
+        for path in mounts:
+            path.chmod(0o644)
+        mounts[ROOT / "k8s/base/enabled_plugins"] = "/etc/rabbitmq/enabled_plugins"
+        mounts[ROOT / "k8s/base/rabbitmq.conf"] = "/etc/rabbitmq/conf.d/20.conf"
+        mounts[ROOT / "k8s/components/tls/tls.conf"] = "/etc/rabbitmq/conf.d/30.conf"
+        for path, inside in mounts.items():
+            self.container.with_volume_mapping(str(path), inside)
+
+    def file_of(self, name):
+        return self.folder / f"{ROLES[name]}.{name}.url"
+
+    def url_of(self, name):
+        return self.file_of(name).read_text().strip()
+
+    def login_of(self, name):
+        """For `Deployment`."""
+        return {"url": self.url_of(name), "environment": {"CODEDCAST_CA_FILE": self.ca_file}}
+
+    def refusal(self, name, act):
+        """The code with which the broker closes a channel after `act`, or None."""
+
+        async def attempt():
+            async with amqp.connect(amqp.Broker(self.url_of(name), self.ca_file)) as connection:
+                line = await amqp.open_line(connection)
+                act(line.channel)
+                await line.call(line.channel.basic_qos, prefetch_count=1)
+
+        try:
+            return asyncio.run(attempt())
+        except pika.exceptions.ChannelClosedByBroker as error:
+            return error.reply_code
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
+    with site.container, Deployment(None, site.folder) as services:
+        site.services = services
+        site.master = services.master(**site.login_of("master"))
+        wait_for(site.master.is_ready, "the broker and the master", 180)
+        services.worker(**site.login_of("worker"))
+        for name, weights in DEMANDS.items():
+            services.user(name, weights, *["--private"] * (name == "shy"), **site.login_of(name))
+        for process in services.processes:
+            process.ready()
+        yield site
+
+
+@pytest.fixture(scope="module")
+def queues(site):
+    control = "docker", "exec", site.container.get_container_id(), "rabbitmqctl", "--silent"
+    listed = run(*control, "list_queues", "name").stdout
+    return {name.split(".")[2]: name for name in listed.split() if name != MASTER_QUEUE}
+
+
+def publish(exchange, key, body, **properties):
+    return lambda it: it.basic_publish(exchange, key, body, pika.BasicProperties(**properties))
+
+
+def consume(queue):
+    return lambda channel: channel.basic_consume(queue, lambda *_: None)
+
+
+def test_a_user_can_read_only_its_own_queue(site, queues):
+    assert site.refusal("ana", consume(queues["ana"])) is None
+    for queue in queues["bo"], queues["worker"], MASTER_QUEUE:
+        assert site.refusal("ana", consume(queue)) == amqp.ACCESS_REFUSED
+    assert site.refusal("ana", lambda it: it.queue_purge(queues["bo"])) == amqp.ACCESS_REFUSED
+
+
+@pytest.mark.parametrize("name", ["ana", "worker", "me"])
+def test_only_the_master_declares_binds_and_deletes(site, queues, name):
+    own = queues.get(name, "codedcast.client.me.any")
+    for act in (
+        lambda it: it.queue_bind(own, exchange_of("worker"), "user.bo"),
+        lambda it: it.exchange_bind(exchange_of(ROLES[name]), exchange_of("master"), "user.bo"),
+        lambda it: it.queue_declare(f"{own}2", durable=True),
+        lambda it: it.queue_declare("", exclusive=True),
+        lambda it: it.queue_delete(queues["bo"]),
+    ):
+        assert site.refusal(name, act) == amqp.ACCESS_REFUSED
+
+
+@pytest.mark.parametrize("name", ["ana", "me"])
+def test_assignments_and_transmissions_cannot_be_forged(site, queues, name):
+    worker = queues["worker"].removeprefix("codedcast.").rpartition(".")[0]
+    for act in (
+        publish(exchange_of("master"), worker, ASSIGNMENT, reply_to="master", user_id=name),
+        publish(exchange_of("worker"), "user.bo", TRANSMISSION, reply_to=worker, user_id=name),
+        publish("", queues["bo"], TRANSMISSION, reply_to=worker, user_id=name),
+    ):
+        assert site.refusal(name, act) == amqp.ACCESS_REFUSED
+
+
+def test_a_user_cannot_pose_as_another_sender(site):
+    def tell_master(**properties):
+        message = Packet(pb.Presence()).frame()
+        return site.refusal("ana", publish(exchange_of("user"), "master", message, **properties))
+
+    def set_aside():
+        return site.master.metric("codedcast_malformed_messages_total")
+
+    before = set_aside()
+    assert tell_master(reply_to="user.bo", user_id="bo") == pika.spec.PRECONDITION_FAILED
+    assert tell_master(reply_to="user.ana", user_id="ana") is None
+    tell_master(reply_to="user.bo")
+    for sender in "user.bo", "worker.ana.x", "master":
+        tell_master(reply_to=sender, user_id="ana")
+    wait_for(lambda: set_aside() >= before + 4, "the master to set them aside")
+    assert set_aside() == before + 4
+
+
+def test_each_way_of_being_refused_has_its_own_error(site, tmp_path):
+    url, stranger = site.url_of("me"), tmp_path / "stranger.pem"
+    trustme.CA().cert_pem.write_to_path(stranger)
+    password = url.partition("me:")[2].partition("@")[0]
+    for broker, authority, cause in (
+        (url.replace(password, password[::-1]), site.ca_file, "the password is wrong"),
+        (f"amqps://guest:guest@127.0.0.1:{site.port}", site.ca_file, "refused the login 'guest'"),
+        (url, stranger, "certificate of the broker .* is not trusted"),
+        (url, None, "certificate of the broker .* is not trusted"),
+        (url.replace("127.0.0.1", "localhost"), site.ca_file, "not trusted .Hostname mismatch"),
+        (site.url_of("ana"), site.ca_file, "'ana' lacks rights for this role"),
+    ):
+        with pytest.raises(codedcast.BrokerError, match=cause) as refusal:
+            codedcast.connect(broker, ca_file=authority and str(authority))
+        assert password not in str(refusal.value)
+        assert password[::-1] not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["me", "ana", "worker"])
+def test_doctor_names_an_accounts_one_role(site, name):
+    login = "--broker-file", site.file_of(name), "--ca-file", site.ca_file
+    lines = cli("doctor", *login).stdout.splitlines()
+    assert [it.split()[1] for it in lines] == ["broker", "login", "master", "workers", "versions"]
+    assert lines[1].endswith(f"{name!r} may act as {ROLES[name]}")
+
+
+async def overhear(site, work):
+    """What `work` returns, and the headers of all that was sent to each user meanwhile."""
+    inboxes = {name: asyncio.Queue() for name in DEMANDS}
+    async with amqp.connect(amqp.Broker(site.url_of("master"), site.ca_file)) as connection:
+        line = await amqp.open_line(connection)
+        channel = line.channel
+        for name, inbox in inboxes.items():
+            tap = f"codedcast.tap.{name}"
+            await line.call(channel.queue_declare, tap, exclusive=True)
+            for role, key in (
+                ("master", f"user.{name}"),
+                ("worker", f"user.{name}"),
+                ("user", "end"),
+            ):
+                await line.call(channel.queue_bind, tap, exchange_of(role), key)
+            channel.basic_consume(tap, lambda *message, to=inbox: to.put_nowait(message[-1]))
+        outcome = await asyncio.to_thread(work)
+        channel.basic_publish(exchange_of("user"), "end", b"end")
+        heard = {name: [] for name in DEMANDS}
+        for name, inbox in inboxes.items():
+            while (body := await inbox.get()) != b"end":
+                if body:  # A welcome has none.
+                    heard[name].append(Packet.parse(body).header)
+    return outcome, heard
+
+
+def test_users_hear_only_what_is_theirs(site):
+    invited, files = ["ana", "bo", "shy"], [1, 2, 3]
+
+    def work():
+        with codedcast.connect(site.url_of("me"), ca_file=site.ca_file) as cluster:
+            job = cluster.open(invited, files, ramp, capacity=3, fanout=3)
+            # The demands are multiples of each other, so one transmission could serve all three.
+            assert job.result().report.transmissions == 2
+            return job
+
+    job, heard = asyncio.run(overhear(site, work))
+
+    def headers(name, kind):
+        return [header for header in heard[name] if isinstance(header, kind)]
+
+    def transmissions(name):
+        chunks = headers(name, pb.Chunk)
+        return {(it.attempt, at) for it in chunks for at in unpack_vector(it.transmissions)}
+
+    assert heard["outsider"] == []
+    assert transmissions("ana") == transmissions("bo")
+    assert transmissions("shy").isdisjoint(transmissions("ana"))
+    for name in invited:
+        assert list(headers(name, pb.Invitation)[0].users) == invited
+        assert {it.weights.columns for it in headers(name, pb.Decoding)} == {1}
+        result = np.load(site.services.results_of(name) / f"{job.id}.npy")
+        np.testing.assert_allclose(result, np.dot(DEMANDS[name], list(map(ramp, files))))

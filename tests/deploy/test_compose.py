@@ -1,0 +1,179 @@
+"""One stack serves all of these tests, because it takes a while to start."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import codedcast
+from codedcast.examples import feeder
+from tests.deploy.stack import Stack
+from tests.deploy.tools import expected_results, run, silent_queries
+from tests.support.processes import cli
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.docker, pytest.mark.timeout(900)]
+
+LENGTH = 400_000
+RATE = 12
+PROBE = "exec 3<>/dev/tcp/127.0.0.1/9100; printf 'GET /%s HTTP/1.0\r\n\r\n' $0 >&3; cat <&3"
+COUNTERS = {
+    "transmissions": "codedcast_transmissions_total",
+    "planned": 'codedcast_planned_transmissions_total{scheme="chosen"}',
+    "deliveries": "codedcast_deliveries_total",
+    "transmitted_bytes": "codedcast_transmitted_bytes_total",
+    "file_bytes": "codedcast_file_bytes_total",
+    "broker_bytes": "rabbitmq_message_size_bytes_sum",
+}
+SCRIPT = """
+import sys
+import numpy as np
+import codedcast
+
+@codedcast.subfunction
+def scaled(file):
+    return {factor} * np.full(2, file)
+
+if __name__ == "__main__":
+    print(codedcast.run([[1, 2]], [3.0, 4.0], scaled, broker=open(sys.argv[1]).read())[0])
+"""
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    if not shutil.which("docker") or subprocess.call(["docker", "compose", "version"]):
+        pytest.skip("needs the docker command with its compose plugin")
+    stack = Stack(tmp_path_factory.mktemp("stack"))
+    try:
+        stack.start()
+        stack.compose("stop", "feeder")
+        yield stack
+    finally:
+        stack.make("clean-stack")
+
+
+def inspect(*containers):
+    return json.loads(run("docker", "inspect", *containers).stdout)
+
+
+def run_example(stack, length):
+    with codedcast.connect(stack.client_file.read_text()) as cluster:
+        job = feeder.open_example(cluster, length)
+        report = job.result().report
+    for user, expected in zip(feeder.USERS, expected_results(length), strict=True):
+        np.testing.assert_array_equal(stack.results_of(user)[job.id], expected)
+    return report
+
+
+def test_the_feeders_jobs_reach_all_six_users(stack):
+    jobs = re.findall(r"job (\S+) took 12 transmissions", stack.compose("logs", "feeder"))
+    assert jobs
+    for user, expected in zip(feeder.USERS, expected_results(), strict=True):
+        results = stack.results_of(user)
+        for job in jobs:
+            np.testing.assert_array_equal(results[job], expected)
+
+
+@pytest.fixture(scope="module")
+def uploaded(stack):
+    """Once the master has the library, only workers' files and transmissions are large."""
+    run_example(stack, LENGTH)
+
+
+@pytest.mark.usefixtures("uploaded")
+@pytest.mark.parametrize("workers", [3, 1, 5])
+def test_counts_agree_with_the_plan_and_with_the_broker(stack, workers):
+    def read_counters():
+        stack.wait_for_scrapes(workers)
+        return {name: sum(stack.values_of(query)) for name, query in COUNTERS.items()}
+
+    stack.scale(workers)
+    before = read_counters()
+    report = run_example(stack, LENGTH)
+    counted = {name: value - before[name] for name, value in read_counters().items()}
+
+    assert stack.values_of("codedcast_workers") == [workers]
+    assert counted["transmissions"] == counted["planned"] == report.rate == RATE
+    assert counted["deliveries"] == report.deliveries == 36
+    assert counted["transmitted_bytes"] == RATE * LENGTH
+    overhead = counted["broker_bytes"] - counted["transmitted_bytes"] - counted["file_bytes"]
+    assert 0 < overhead < LENGTH / 2  # One uncounted transmission would be twice this.
+
+
+def test_every_query_gives_data(stack):
+    run_example(stack, feeder.LENGTH)
+    stack.wait_for_scrapes(len(stack.containers("worker")))
+    assert silent_queries(stack.values_of) == []
+
+
+def test_containers_are_confined_and_no_password_leaks(stack):
+    containers = inspect(*stack.compose("ps", "--all", "--quiet").split())
+    for container in containers:
+        assert container["Config"]["User"] not in ("", "0", "root")
+        assert container["HostConfig"]["ReadonlyRootfs"]
+    services = json.loads(stack.compose("config", "--format", "json"))["services"]
+    ports = [port for service in services.values() for port in service.get("ports", ())]
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+
+    files = list(stack.client_file.parent.glob("*.url"))
+    passwords = {re.search(r":([^:]+)@", file.read_text())[1] for file in files}
+    assert len(passwords) == len(files) >= 10
+    assert stack.client_file.parent.stat().st_mode & 0o077 == 0
+    visible = stack.compose("logs") + json.dumps(containers)
+    assert not [password for password in passwords if password in visible]
+
+
+def test_a_name_stays_text_from_make_to_the_broker(stack):
+    name = "Zoë o'x $(HOME) `id`; a.b/c"
+    path = stack.make("user", f"NAME={name}").stdout.partition("The URL is in ")[2].strip()
+    url = Path(path).read_text()
+    assert f"{name!r} may act as user\n" in cli("doctor", "--broker", url).stdout
+    assert "taken by a user" in stack.make("client", f"NAME={name}", status=2).stderr
+    stack.make("revoke", f"NAME={name}")
+    assert "refused the login" in cli("doctor", "--broker", url, status=3).stdout
+
+
+def test_make_up_gives_workers_a_script_and_then_its_edits(stack, tmp_path):
+    script = tmp_path / "my.py"
+    master = stack.containers("master")
+    for factor, expected in (1, "[11. 11.]"), (10, "[110. 110.]"):
+        script.write_text(SCRIPT.format(factor=factor))
+        printed = stack.make("up", f"MODULE={script}", "WORKERS=1").stdout
+        (url_file,) = re.findall(r"Client URL +in (.*)", printed)
+        assert run(sys.executable, script, url_file).stdout.strip() == expected
+    assert stack.containers("master") == master
+    doctor = cli("doctor", "--broker-file", stack.client_file).stdout
+    assert [line.split()[0] for line in doctor.splitlines()] == ["ok"] * 5
+    assert "my:scaled (1)" in doctor
+
+
+def test_a_missing_module_is_refused_before_anything_changes(stack):
+    assert "no such file" in stack.make("up", "MODULE=absent.py", status=2).stderr
+
+
+def test_a_broker_outage_makes_services_unready_but_not_dead(stack):
+    services = stack.containers("master", "worker", "user-0")
+
+    def probe(path):
+        answers = (run("docker", "exec", it, "bash", "-c", PROBE, path).stdout for it in services)
+        return {answer.split()[1] for answer in answers}
+
+    starts = [it["State"]["StartedAt"] for it in inspect(*services)]
+    stack.compose("kill", "broker")
+    wait_for(lambda: probe("readyz") == {"503"}, "all to be unready")
+    assert probe("healthz") == {"200"}
+    stack.compose("start", "broker")
+    wait_for(lambda: probe("readyz") == {"200"}, "all to be ready", 180)
+    run_example(stack, feeder.LENGTH)
+    assert [it["State"]["StartedAt"] for it in inspect(*services)] == starts
+
+
+def test_services_exit_cleanly(stack):
+    services = stack.containers("master", "worker", "user-0")
+    run("docker", "stop", *services)
+    assert {it["State"]["ExitCode"] for it in inspect(*services)} == {0}
