@@ -35,8 +35,12 @@ def broker(own_broker):
 
 @contextlib.contextmanager
 def channel_to(broker):
-    with contextlib.closing(pika.Connection(pika.URLParameters(broker.url))) as connection:
+    connection = pika.Connection(pika.URLParameters(broker.url))
+    try:
         yield connection.channel()
+    finally:
+        connection.close()
+        connection._connection.ioloop.close()  # pika 1.5 leaves its loop's sockets open.
 
 
 def queues_of(broker, address):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -60,8 +61,9 @@ def test_a_wrong_password_or_virtual_host_ends_a_service(own_broker):
 
 
 def test_no_master(deployment):
-    with pytest.raises(codedcast.JobError, match="no master answers"):
+    with pytest.raises(codedcast.JobError, match="no master answers") as caught:
         codedcast.connect(deployment.url)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
 def test_a_busy_master_is_waited_for(deployment):

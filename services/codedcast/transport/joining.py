@@ -25,14 +25,18 @@ Consume = Callable[[amqp.Line, str], Awaitable[None]]
 
 
 class NoMasterError(JobError):
-    def __init__(self, broker: amqp.Broker) -> None:
-        super().__init__(f"no master answers on the broker at {broker}; start `codedcast master`")
+    """Made from the broker's address."""
+
+    def __str__(self) -> str:
+        return f"no master answers on the broker at {self.args[0]}; start `codedcast master`"
 
 
 class VersionError(JobError):
-    def __init__(self, theirs: str) -> None:
-        super().__init__(
-            f"version mismatch: the master speaks protocol {theirs} and this process speaks "
+    """Made from the master's protocol."""
+
+    def __str__(self) -> str:
+        return (
+            f"version mismatch: the master speaks protocol {self.args[0]} and this process speaks "
             f"{PROTOCOL}; install the same release of codedcast everywhere"
         )
 

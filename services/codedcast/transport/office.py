@@ -22,8 +22,10 @@ _SEATS = (MASTER_QUEUE, *(f"{MASTER_QUEUE}.{number}" for number in range(1, 8)))
 
 
 class SecondMasterError(JobError):
-    def __init__(self, broker: amqp.Broker) -> None:
-        super().__init__(f"another master is already running on the broker at {broker}")
+    """Made from the broker's address."""
+
+    def __str__(self) -> str:
+        return f"another master is already running on the broker at {self.args[0]}"
 
 
 async def take_office(
@@ -33,12 +35,12 @@ async def take_office(
         if line := await _try_to_sit(inbound, seat):
             break
     else:
-        raise SecondMasterError(broker)
+        raise SecondMasterError(str(broker))
     for role in HEARS_FROM:
         await line.call(line.channel.exchange_declare, exchange_of(role), "direct", durable=True)
     await line.call(line.channel.queue_bind, seat, exchange_of(MASTER), seat)
     if await _is_anyone_in(outbound, [other for other in _SEATS if other != seat]):
-        raise SecondMasterError(broker)
+        raise SecondMasterError(str(broker))
     await consume(line, seat)
     await bind(line, seat, MASTER)
     return line

@@ -55,7 +55,7 @@ class RabbitTransport:
 
     async def run(self, listener: Listener) -> None:
         self._listener = listener
-        locked_out_since = None
+        began, locked_out_since = time.monotonic(), None
         failures = 0
         while True:
             try:
@@ -71,14 +71,17 @@ class RabbitTransport:
                 # The master in the way may be this one's forerunner, whose machine has died.
                 if time.monotonic() - locked_out_since > self._broker.seconds_to_notice:
                     raise problem
-            listener(LinkChanged(problem))
+            # A master that was started together with this node may still be on its way.
+            early = not self._has_joined and time.monotonic() - began < _ABSENT_MASTER_SECONDS
+            if not (early and isinstance(problem, joining.NoMasterError)):
+                listener(LinkChanged(problem))
             await asyncio.sleep(_RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)])
 
     def _explain(self, error: Exception) -> Error:
         if isinstance(error, Error):
             return error
         if amqp.reply_code(error) == amqp.NOT_FOUND:
-            return joining.NoMasterError(self._broker)
+            return joining.NoMasterError(str(self._broker))
         return self._broker.explain(error)
 
     async def _stay_connected(self) -> None:
@@ -136,7 +139,7 @@ class RabbitTransport:
                     waited = 0
                     self._announce()
                 elif self._found_no_master or waited >= _BUSY_MASTER_SECONDS:
-                    raise joining.NoMasterError(self._broker)
+                    raise joining.NoMasterError(str(self._broker))
         finally:
             joined.cancel()
 
