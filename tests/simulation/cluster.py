@@ -118,8 +118,11 @@ class Cluster:
                     assert (job.id, user) in self.saved, f"{user} lacks the result of {job.id}"
         if finished and not errors:
             return "right"
+        if not errors:
+            assert "cancel" in job.excuses.values(), f"{job.id} has vanished"
+            return "before its cancel came"
         reasons = (it for it in job.excuses for error in errors if re.search(it, error))
-        return f"in an error: {job.excuses[next(reasons)]}" if errors else "unopened"
+        return f"in an error: {job.excuses[next(reasons)]}"
 
     def _check_privacy(self, _sender, to, packet):
         header = packet.header

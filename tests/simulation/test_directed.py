@@ -207,9 +207,26 @@ def test_a_job_ends_even_if_no_payload_ever_arrives(deploy, kind, monkeypatch):
     assert "did not get through in 40 tries" in str(run(cluster, job).error)
 
 
+def test_a_random_function_that_never_gets_through_is_named(deploy, monkeypatch):
+    job = linear(temper="random")
+    job.odd = range(len(job.files))
+    cluster = deploy(job)
+    publish, damaged = cluster.world.publish, set()
+
+    def lose_each_first_chunk(sender, to, packet, *urgent):
+        if isinstance(packet.header, pb.Chunk):
+            key = packet.header.attempt, packet.header.transmissions.data
+            if key not in damaged:
+                return damaged.add(key)
+        return publish(sender, to, packet, *urgent)
+
+    monkeypatch.setattr(cluster.world, "publish", lose_each_first_chunk)
+    assert "sim:job gives a different output each time for file" in str(run(cluster, job).error)
+
+
 def test_a_repair_whose_outputs_have_grown_wider_starts_afresh(deploy):
     job = linear(temper="by worker")
-    job.odd = [3]
+    job.odd = [5]
     for variants in job.outputs:
         variants[0] = variants[0].astype(np.float32)
     cluster = deploy(job, workers=1)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from codedcast.master import invited
 from codedcast.master.attempt import Attempt
 from codedcast.master.plans import Prepared
 from codedcast.node.machine import Retry
@@ -94,7 +95,8 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"private": True}, {"killed": 0.5}], ids=str)
-def test_traffic_grows_no_faster_than_the_deployment(options):
+def test_traffic_grows_no_faster_than_the_deployment(options, monkeypatch):
+    monkeypatch.setattr(invited, "_USERS_NAMED", 50)
     small, large = Run(10, **options), Run(50, **options)
     for run in small, large:
         for periodic in "Presence", "Heartbeat", "Query", "Status":

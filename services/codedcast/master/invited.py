@@ -20,7 +20,7 @@ from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
 _FAILURES_LISTED = 10
-_USERS_NAMED = 32
+_USERS_NAMED = 1000
 
 
 class InvitedJob(LinearJob):

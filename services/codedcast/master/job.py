@@ -13,6 +13,7 @@ from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.task import Task
 from codedcast.node.machine import Bug, Compute, Effects, attempt
+from codedcast.node.store import BlobStore
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
 from codedcast.wire.packet import MalformedError
@@ -29,6 +30,7 @@ class Office:
     pool: Pool
     dispatcher: Dispatcher
     journal: Journal
+    files: BlobStore
     plans: Plans
     ids: Iterator[int]
     on_end: Callable[["Job"], None]

@@ -50,9 +50,11 @@ class LinearJob(Job):
 
     @functools.cached_property
     def _work(self) -> Hashable:
-        """Jobs with the same function and library should cost about the same."""
+        """Jobs with the same function, library and size of params should cost about the same."""
         named = tuple((it.name, it.version) for it in self.functions)
-        return named, content_key(b"".join(self.files))
+        files, params = self.office.files, self.spec.params
+        size = files.size_of([params]) if params in files else 0
+        return named, content_key(b"".join(self.files)), size
 
     def measured(self, measurement: Measurement) -> None:
         self.office.plans.measurements[self._work] = measurement

@@ -52,7 +52,7 @@ class MasterMachine(Machine):
         ids = itertools.count(first_id)
         self.dispatcher = Dispatcher(self.effects, self.pool, files, ids)
         self._office = Office(
-            self.effects, self.pool, self.dispatcher, journal, Plans(), ids, self._on_job_end
+            self.effects, self.pool, self.dispatcher, journal, files, Plans(), ids, self._on_job_end
         )
         self.jobs: dict[str, Job] = {}
         self._invited: dict[str, dict[str, InvitedJob]] = defaultdict(dict)
