@@ -103,7 +103,7 @@ services:
 
   grafana:
     <<: *confined
-    image: ${GRAFANA_IMAGE:-grafana/grafana:12.1.0}
+    image: ${GRAFANA_IMAGE:-grafana/grafana:12.2.0}
     ports: ["127.0.0.1:${GRAFANA_PORT}:3000"]
     env_file: ../k8s/components/monitoring/grafana/settings.env
     tmpfs: [/tmp, "/var/lib/grafana:mode=1777"]

@@ -11,7 +11,7 @@ spec:
       securityContext: {runAsUser: 472, runAsGroup: 472, fsGroup: 472}
       containers:
         - name: main
-          image: grafana/grafana:12.1.0
+          image: grafana/grafana:12.2.0
           envFrom: [{configMapRef: {name: grafana}}]
           ports: [{name: http, containerPort: 3000}]
           readinessProbe: {httpGet: {path: /api/health, port: http}}

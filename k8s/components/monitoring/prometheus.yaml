@@ -12,6 +12,7 @@ spec:
       containers:
         - name: main
           image: prom/prometheus:v3.5.0
+          imagePullPolicy: IfNotPresent
           ports: [{name: http, containerPort: 9090}]
           readinessProbe: {httpGet: {path: /-/ready, port: http}, periodSeconds: 3}
           livenessProbe: {httpGet: {path: /-/healthy, port: http}, failureThreshold: 12}

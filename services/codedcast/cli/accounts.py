@@ -22,7 +22,7 @@ def accounts(folder: Path, wanted: tuple[str, ...], at: str, remove: tuple[str, 
     \b
     Example:
       codedcast accounts secrets/ master:master worker:worker client:me user:ana
-      rabbitmqctl import_definitions < secrets/definitions.json
+      rabbitmqctl import_definitions secrets/definitions.json
     """
     from codedcast.transport.accounts import Accounts
 

@@ -103,13 +103,11 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, tmp_path):
     }
     literals = [f"--from-literal={name}={pem.bytes().decode()}" for name, pem in parts.items()]
     namespace("create", "secret", "generic", "broker-tls", *literals)
-    # Services read their URL once, so they must start after the broker has rewritten it.
-    namespace("delete", *SERVICES, "--now")
-    namespace("delete", "deployment/broker", "--cascade=foreground")
     namespace.apply(
         ["monitoring", "network-policy", "tls"], replicas=[{"name": "grafana", "count": 0}]
     )
     namespace.wait("deployment/broker")
+    namespace("delete", "pods", "--selector", "app in (master,worker,user,feeder)")
     namespace.wait("deployment/prometheus", *SERVICES)
 
     check_results(namespace, open_job(namespace))
