@@ -26,13 +26,14 @@ from codedcast.examples import terasort, wordcount
 from tests.e2e.crew import MODULES
 from tests.support.brokers import own_broker
 from tests.support.functions import noise
-from tests.support.processes import Deployment
+from tests.support.processes import Deployment, bytes_in
 
 FIELDS = "real", "int", "GF(11)", "GF(2^8)", "GF(2305843009213693951)"
 USERS = {"ana": [1, 2, 3, 4, 5, 6], "bo": [2, 0, 7, 1, 8, 3], "cy": [9, 9, 0, 0, 1, 5]}
 # The last of each kind is never killed, or a restart would hide its leaks.
 WORKERS = "worker 1", "worker 2", "worker 3"
 VICTIMS = "master", *WORKERS[:-1], *list(USERS)[:-1]
+JOBS_AT_ONCE = 12
 # Small enough to fill early in the run.
 CACHE = "--cache-gib", 0.02
 # How far the last quarter's median may lie above the second's: a part of it, and an amount.
@@ -142,20 +143,12 @@ def kill_at_random(services, seed, seconds, stop):
     return kills
 
 
-def size_of(folder):
-    size = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            size += path.stat().st_size
-    return size / 2**20
-
-
 def sample(services, broker):
     """Yields what is measured, its unit and its value."""
     yield "broker", "queues", len(broker.queues())
     folders = {"master's disk": "state", "workers' disk": "tmp"}
     for name, folder in (folders | {"a user's disk": services.results_of("ana")}).items():
-        yield name, "MiB", size_of(services.folder / folder)
+        yield name, "MiB", bytes_in(services.folder / folder) / 2**20
     watched = {name: services.named[name] for name in ("master", WORKERS[-1], list(USERS)[-1])}
     for name, service in (watched | {"client": None}).items():
         with contextlib.suppress(psutil.Error, requests.RequestException):  # It was just killed.
@@ -200,7 +193,7 @@ def main(jobs, kill_every, seed):
         for service in services.named.values():
             service.ready()
         cluster = stack.enter_context(contextlib.closing(codedcast.connect(broker.url)))
-        threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(5))
+        threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(1 + JOBS_AT_ONCE))
         stop, began = threading.Event(), time.monotonic()
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         stack.callback(stop.set)
@@ -212,7 +205,7 @@ def main(jobs, kill_every, seed):
             for name, unit, value in sample(services, broker):
                 samples[name, unit][4 * ended // jobs].append(value)
             click.echo(f"{ended} jobs have ended", err=True)
-            time.sleep(3)
+            time.sleep(4)
         stop.set()
         kills, seconds = killer.result(), time.monotonic() - began
         outcomes = collections.Counter(future.result() for future in futures)

@@ -12,7 +12,7 @@ from tests.support.waiting import wait_for
 WEIGHTS = {"ana": [1, 2, 3, 4, 5, 6], "bo": [2, -1, 7, 1, 8, 3]}
 DEMANDS = np.array(list(WEIGHTS.values()), float)
 FILES = list(range(6))
-# Three servers, each of which codes for both users.
+# At least three servers, which code for both users.
 PLAN = {"capacity": 2, "fanout": 2, "scheme": "nullspace"}
 
 

@@ -183,7 +183,8 @@ def test_a_call_outlasts_the_heartbeat_the_lease_and_the_ack_timeout(broker, cre
     assert not any(is_gone(call.process) for call in gate.calls())
     gate.open()
     assert_right(job.result(120))
-    assert sorted(call.file for call in gate.calls()) == FILES
+    assert len(gate.calls()) == job.result().report.evaluations
+    assert job.result().report.retransmissions == 0
 
 
 def test_no_queue_outlives_its_process(broker, crew, cluster):

@@ -46,6 +46,7 @@ def test_a_failing_function_fails_its_own_job(cluster, gate, how, cause):
 
 @pytest.mark.parametrize("how", ["future", "command", "close", "timeout"])
 def test_running_code_is_stopped_for_good(crew, cluster, gate, how):
+    assert_works(cluster)  # Each worker now has a process ready, well before the time-out.
     with contextlib.closing(codedcast.connect(crew.url)) as own:
         job = gate.submit(own, gated_with_helper, timeout=8 if how == "timeout" else None)
         calls = gate.wait_for_calls(2)

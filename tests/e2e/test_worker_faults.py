@@ -115,7 +115,7 @@ def test_a_terminated_worker_finishes_or_hands_back(crew, cluster, gate, grace, 
     assert leaving.exit_status() == 0
     assert_right(job.result(120))
     calls = [call for call in gate.calls() if call.worker == leaving.pid]
-    assert len(calls) == (2 if finishes else 1)
+    assert (len(calls) > 1) == finishes
     wait_for(lambda: all(is_gone(child.pid) for child in children), "its children to end")
     assert set((crew.folder / "tmp").iterdir()) <= folders
 

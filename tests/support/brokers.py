@@ -11,11 +11,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import docker
 import pytest
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
-import docker
 from codedcast.transport import amqp
 from tests.support.waiting import free_port, wait_for
 

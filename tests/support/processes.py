@@ -32,6 +32,16 @@ def cli(*arguments, status=0, **options):
     return done
 
 
+def bytes_in(folder):
+    """Of a folder that a service is changing."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                size += Path(parent, name).stat().st_size
+    return size
+
+
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -135,4 +145,4 @@ class Deployment(contextlib.AbstractContextManager):
         for process in self.processes:
             process.kill()
             if kind:
-                print(f"--- {process.log.name}\n{process.log.read_text()}")
+                print(f"--- {process.log.name}\n{process.log.read_text()[-3000:]}")
