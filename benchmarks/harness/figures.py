@@ -46,8 +46,13 @@ def least_of(seconds, *words):
 
 
 def unwind_when_terminated():
-    """So that what this process started is ended too."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    """So that what this process started is ended too. A second signal must not cut that short."""
+
+    def unwind(*_):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        sys.exit(1)
+
+    signal.signal(signal.SIGTERM, unwind)
 
 
 def run_part(name, quick):
