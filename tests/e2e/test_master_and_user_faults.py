@@ -77,6 +77,7 @@ def test_a_user_may_come_after_the_job_has_opened(crew, cluster):
     wait_for(lambda: cluster.status(job.id).waiting_for == ("late",), "the job to wait")
     late = crew.user("late", WEIGHTS["bo"], "--once")
     assert late.exit_status() == 0
+    assert f"invited to job {job.id} with 'ana'\n" in late.log.read_text()
     assert str(crew.results_of("late") / f"{job.id}.npy") in late.log.read_text().splitlines()
     assert_right([crew.result(name, job.id) for name in ("ana", "late")])
 

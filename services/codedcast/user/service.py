@@ -23,7 +23,6 @@ from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id, owner_of
 from codedcast.wire.arrays import pack_matrix
 
-_NAMES_LOGGED = 20
 _RESULT_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{12}\.npy")
 
 
@@ -94,7 +93,7 @@ class UserService(Service):
 
     def _on_invited(self, action: Invited) -> None:
         invitation = action.invitation
-        others = [repr(name) for name in invitation.users if name != self._name][:_NAMES_LOGGED]
+        others = [repr(name) for name in invitation.users if name != self._name]
         named = ", ".join(others) or "nobody else"
         unnamed = invitation.user_count - 1 - len(others)
         more = f" and {unnamed} more" if unnamed > 0 else ""
