@@ -29,7 +29,7 @@ class Peer:
         names = [f"worker{len(self.workers) + number}" for number in range(len(hosts))]
         processes = [self._start(name, host) for name, host in zip(names, hosts, strict=True)]
         self.workers += names
-        self._site.wait_for(self._readiness(), processes)
+        self._site.wait_for(self._ready, processes)
 
     def _dealt(self, calls):
         return zip(calls, itertools.cycle(self.workers), strict=False)
@@ -77,9 +77,9 @@ class Celery(Peer):
         settings = {"CELERY_BROKER_URL": self._site.url, "C_FORCE_ROOT": "1"}
         return self._site.start("celery", [sys.executable, *command.split()], host, **settings)
 
-    def _readiness(self):
-        replies = [celery_app.call.apply_async((int,), queue=name) for name in self.workers]
-        return lambda: all(reply.ready() for reply in replies)
+    def _ready(self):
+        """Waits for an answer from each. Polling would miss those that go to `get`'s consumer."""
+        return self.spread(int, [()] * len(self.workers))
 
     def spread(self, function, calls):
         """Deal the calls evenly to the workers, and give their values."""
@@ -123,8 +123,8 @@ class Dask(Peer):
         command = f"worker {self._scheduler} --name {name} --nthreads 1 --no-nanny --memory-limit 0"
         return self._run(command, host.address, host)
 
-    def _readiness(self):
-        return lambda: len(self._client.nthreads()) == len(self.workers)
+    def _ready(self):
+        return len(self._client.nthreads()) == len(self.workers)
 
     def spread(self, function, calls):
         futures = [
