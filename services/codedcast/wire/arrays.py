@@ -36,10 +36,14 @@ class Rows(NamedTuple):
     indptr: Array
     shape: tuple[int, int]
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.data) == self.shape[0] * self.shape[1]
+
     def block(self, rows: Array) -> tuple[Array, Array]:
         """The columns that `rows` touch, and the dense columns × rows transpose of that part."""
         height, width = self.shape
-        if len(self.data) == height * width:
+        if self.is_full:
             return np.arange(width), self.data.reshape(height, width)[rows].T
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         entries = ranges(self.indptr[rows], lengths)

@@ -34,21 +34,27 @@ class _Mixer:
         self._audiences = [tuple(audience.addresses) for audience in work.audiences]
         self._stamps = np.zeros(len(self._ids), np.uint64)
         self._outputs = Outputs(order, self._field)
-        self._ends, self._spans = self._extents()
+        first, last = self._extents()
+        inputs = self._weights.shape[0]
+        opened, closed = (np.bincount(it, minlength=inputs).cumsum() for it in (first, last))
+        self._edges = self._outputs.edges(cuts=np.flatnonzero(opened == closed) + 1)
+        starts, self._ends = np.searchsorted(self._edges, [first, last], side="right") - 1
+        self._spans = starts < self._ends
         self._open: dict[int, tuple[Array, Sums]] = {}
 
     def _extents(self) -> tuple[Array, Array]:
-        """Each transmission's last block, and whether it begins in an earlier one."""
-        starts, ends = np.zeros((2, len(self._ids)), np.intp)
-        inputs, per_block = self._weights.shape[0], self._outputs.per_block
-        if inputs > per_block:
-            blocks = np.repeat(np.arange(inputs) // per_block, np.diff(self._weights.indptr))
-            ends[self._weights.indices] = blocks
-            starts[self._weights.indices[::-1]] = blocks[::-1]
-        return ends, starts < ends
+        """Each transmission's first and last input."""
+        first, last = np.zeros((2, len(self._ids)), np.intp)
+        inputs = self._weights.shape[0]
+        if self._weights.is_full:
+            return first, last + inputs - 1
+        sources = np.repeat(np.arange(inputs), np.diff(self._weights.indptr))
+        last[self._weights.indices] = sources
+        first[self._weights.indices[::-1]] = sources[::-1]
+        return first, last
 
     def run(self) -> Generator[Emission, None, pb.Mixed]:
-        for number, (block, vectors) in enumerate(self._outputs.blocks()):
+        for number, (block, vectors) in enumerate(self._outputs.blocks(self._edges)):
             yield from self._mix_block(number, np.arange(block.start, block.stop), vectors)
         return self._outputs.findings(self._stamps)
 

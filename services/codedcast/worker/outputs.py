@@ -1,5 +1,6 @@
 """Evaluate a task's subfunctions block by block, noting what the master needs for its checks."""
 
+import itertools
 import time
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from codedcast.worker.order import Order
 
 MOST_OUTPUT_BYTES = 16 << 30
 _BLOCK_BYTES = 128 << 20
+_LEAST_BLOCK_BYTES = 1 << 20
 _MOST_PER_BLOCK = 512
 _CACHE_BYTES = 1 << 19  # Outputs are inspected while they are still in the processor's cache.
 
@@ -51,14 +53,24 @@ class Outputs:
         self.shape, self.length = first.shape, first.size
         self._dtype = np.promote_types(first.dtype, order.assign.mix.dtype or first.dtype)
         self._bytes = max(1, self.length * self._dtype.itemsize)
-        self.per_block = min(count, _MOST_PER_BLOCK, max(1, _BLOCK_BYTES // self._bytes))
 
-    def blocks(self) -> Iterator[tuple[range, Array]]:
+    def edges(self, cuts: Array) -> list[int]:
+        """Where blocks begin and end. One may end early at a cut, so that sending starts."""
+        count = len(self._seeds)
+        most = min(_MOST_PER_BLOCK, max(1, _BLOCK_BYTES // self._bytes))
+        least = min(most, max(1, _LEAST_BLOCK_BYTES // self._bytes))
+        edges = [0]
+        while edges[-1] < count:
+            cut = cuts[np.searchsorted(cuts, min(edges[-1] + least, count))]
+            edges.append(min(int(cut), edges[-1] + most))
+        return edges
+
+    def blocks(self, edges: list[int]) -> Iterator[tuple[range, Array]]:
         """Each block is overwritten by the next. Copying also frees a function to reuse its own."""
-        buffer = np.empty((self.per_block, self.length), self._dtype)
+        blocks = list(itertools.starmap(range, itertools.pairwise(edges)))
+        buffer = np.empty((max(map(len, blocks)), self.length), self._dtype)
         step = max(1, _CACHE_BYTES // self._bytes)
-        for start in range(0, len(self._seeds), self.per_block):
-            block = range(start, min(start + self.per_block, len(self._seeds)))
+        for block in blocks:
             for row in range(0, len(block), step):
                 positions = block[row : row + step]
                 self._fill(buffer[row : row + len(positions)], positions)
