@@ -6,7 +6,9 @@ It fails unless every result is right, and what the services hold has stopped gr
 import collections
 import concurrent.futures
 import contextlib
+import ctypes
 import itertools
+import platform
 import random
 import statistics
 import sys
@@ -34,8 +36,10 @@ USERS = {"ana": [1, 2, 3, 4, 5, 6], "bo": [2, 0, 7, 1, 8, 3], "cy": [9, 9, 0, 0,
 WORKERS = "worker 1", "worker 2", "worker 3"
 VICTIMS = "master", *WORKERS[:-1], *list(USERS)[:-1]
 JOBS_AT_ONCE = 12
+# What the services hold is sampled between rounds, when no job is running.
+ROUNDS = 20
 # Small enough to fill early in the run.
-CACHE = "--cache-gib", 0.02
+CACHE = "--cache-gib", 0.005
 # How far the last quarter's median may lie above the second's: a part of it, and an amount.
 SLACK = {
     "MiB": (0.1, 4),
@@ -145,6 +149,9 @@ def kill_at_random(services, seed, seconds, stop):
 
 def sample(services, broker):
     """Yields what is measured, its unit and its value."""
+    if platform.libc_ver()[0] == "glibc":
+        # This process also makes the inputs and the expected results, on many threads.
+        ctypes.CDLL(None).malloc_trim(0)
     yield "broker", "queues", len(broker.queues())
     folders = {"master's disk": "state", "workers' disk": "tmp"}
     for name, folder in (folders | {"a user's disk": services.results_of("ana")}).items():
@@ -198,17 +205,16 @@ def main(jobs, kill_every, seed):
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         stack.callback(stop.set)
         killer = threads.submit(kill_at_random, services, seed, kill_every, stop)
-        futures = [threads.submit(run_job, cluster, services, seed, it) for it in range(jobs)]
-        while (ended := sum(future.done() for future in futures)) < jobs:
+        outcomes = collections.Counter()
+        for turn, numbers in enumerate(np.array_split(np.arange(jobs), ROUNDS)):
+            outcomes.update(threads.map(lambda it: run_job(cluster, services, seed, it), numbers))
             if killer.done():
                 killer.result()
             for name, unit, value in sample(services, broker):
-                samples[name, unit][4 * ended // jobs].append(value)
-            click.echo(f"{ended} jobs have ended", err=True)
-            time.sleep(4)
+                samples[name, unit][4 * turn // ROUNDS].append(value)
+            click.echo(f"{outcomes.total()} jobs have ended", err=True)
         stop.set()
         kills, seconds = killer.result(), time.monotonic() - began
-        outcomes = collections.Counter(future.result() for future in futures)
         bugs = [it for it in services.processes if "Traceback" in it.log.read_text()]
         for process in bugs:
             click.echo(f"--- {process.log.name}\n{process.log.read_text()}", err=True)

@@ -2,9 +2,11 @@
 
 import concurrent.futures
 import contextlib
+import gc
 import json
 import queue
 import re
+import weakref
 
 import numpy as np
 import psutil
@@ -108,6 +110,15 @@ def test_a_callback_that_would_wait_for_ever_is_refused(cluster, gate):
     with pytest.raises(codedcast.InputError, match="callback"):
         outcomes.get(timeout=90).result()
     assert_works(cluster)
+
+
+def test_a_dropped_result_is_freed_without_the_collector(cluster):
+    gc.disable()
+    try:
+        result = weakref.ref(cluster.submit(DEMANDS, FILES, ramp).result(120)[0].base)
+        wait_for(lambda: result() is None, "the result to be freed")
+    finally:
+        gc.enable()
 
 
 def test_a_job_past_a_limit_is_refused_before_it_is_sent(cluster):

@@ -23,8 +23,9 @@ class Job(concurrent.futures.Future[Result]):
         self.status: Status | None = None
         """The master's latest word, which comes twice a second."""
         self._assemble = assemble
-        self._accepted = threading.Event()
-        self.add_done_callback(lambda _: self._accepted.set())
+        # A callback that held the job would keep its results until the collector's next full run.
+        accepted = self._accepted = threading.Event()
+        self.add_done_callback(lambda _: accepted.set())
 
     def __await__(self) -> Generator[Any, None, Result]:
         return asyncio.wrap_future(self).__await__()
