@@ -94,8 +94,9 @@ class Embedded:
         found = [import_function(it) if isinstance(it, str) else it for it in functions]
         for function in found:
             _check_callable(function)
-        self._runners.share(job.id, found)
-        job.add_done_callback(lambda _: self._runners.forget(job.id))
+        name = job.id  # A callback that held the job would keep its results until a collection.
+        self._runners.share(name, found)
+        job.add_done_callback(lambda _: self._runners.forget(name))
         return [pb.Function(name=name_of(it), version=str(id(it))) for it in found]
 
 

@@ -19,7 +19,7 @@ from codedcast.master.pool import place
 from codedcast.master.task import Task
 from codedcast.node.machine import Retry
 from codedcast.wire import pb
-from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_vector
+from codedcast.wire.arrays import pack_dense, pack_vector, unpack_vector
 from codedcast.wire.packet import MalformedError
 
 _NO_INDICES = np.zeros(0, np.int64)
@@ -93,10 +93,7 @@ class Attempt:
             weights = self.prepared.listeners
         else:
             start, stop = plan.decoding.indptr[hearing.rows[0] :][:2]
-            shape = int(stop - start), 1
-            weights = pack_matrix(
-                Rows(plan.decoding.data[start:stop], _NO_INDICES, _NO_INDICES, shape)
-            )
+            weights = pack_dense(plan.decoding.data[start:stop, None])
         decoding = pb.Decoding(
             job=self._job.id,
             attempt=self.id,

@@ -18,7 +18,7 @@ from codedcast.planning import checks
 from codedcast.planning.plan import Plan
 from codedcast.planning.timing import Costs
 from codedcast.wire import pb
-from codedcast.wire.arrays import pack_matrix, unpack_matrix
+from codedcast.wire.arrays import pack_dense, pack_matrix, unpack_matrix
 
 _KEPT_PLANS = 8
 _LARGEST_KEPT = 2_000_000
@@ -79,6 +79,10 @@ class Prepared:
 
     def share(self, transmissions: Array) -> Share:
         mixes = self.plan.encoding[transmissions]
+        first = mixes.indices[: mixes.indptr[1]]
+        even = (np.diff(mixes.indptr) == len(first)).all()
+        if even and (mixes.indices.reshape(-1, len(first)) == first).all():
+            return Share(transmissions, first, pack_dense(mixes.data.reshape(-1, len(first)).T))
         # Files come in the order of their first use, so that few mixes are open at once.
         entries, places = np.empty(mixes.shape[1], np.intp), np.arange(mixes.nnz)
         entries[mixes.indices[::-1]] = places[::-1]
@@ -113,9 +117,6 @@ class Plans:
         self.measurements: Recent[Hashable, Measurement] = Recent(_KEPT_MEASUREMENTS)
         self._prepared: Recent[Hashable, Prepared] = Recent(_KEPT_PLANS)
         self._lock = threading.Lock()
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._prepared
 
     def get(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
         """Safe to call aside."""

@@ -24,7 +24,8 @@ _VECTOR_BYTES = 1 << 16
 _LINK_RATE = 1.25e9
 
 _SERVER_SECONDS = 2e-4
-_MIXING_RATE = 8e9  # bytes of terms a second
+# Bytes of terms a second: one at a time, and in a matrix product.
+_ADDING_RATE, _PRODUCT_RATE = 8e9, 100e9
 _ELIMINATION_SECONDS = 1e-3
 _ELIMINATION_RATE = 2e8  # cells updated a second
 _MOST_CODED_USERS = 32  # rounding grows with the users that are coded together
@@ -81,6 +82,7 @@ class _Grid:
         self.full = matrix.nnz == matrix.shape[0] * matrix.shape[1]
         self.users = int(np.count_nonzero(self.row_sizes))
         self.files = int(matrix.shape[1] if self.full else np.count_nonzero(self._column_sizes))
+        self.dense = 2 * matrix.nnz > self.users * self.files
 
     @cached_property
     def _column_sizes(self) -> Array:
@@ -145,13 +147,16 @@ def _ladder(top: int) -> tuple[int, ...]:
 
 
 def _candidates(grid: _Grid, workers: int) -> Iterator[Choice]:
-    dense = 2 * grid.matrix.nnz > grid.users * grid.files
     for down in _ladder(min(workers, grid.users)):
         height = ceil_div(grid.users, down)
         for across in _ladder(min(workers // down, grid.files)):
             yield Choice("unicast", down, across)
             sharing = min(workers // (down * across), height)
-            if dense and sharing > 1 and height <= min(grid.files // across - 1, _MOST_CODED_USERS):
+            if (
+                grid.dense
+                and sharing > 1
+                and height <= min(grid.files // across - 1, _MOST_CODED_USERS)
+            ):
                 yield Choice("nullspace", down, across, sharing)
     for across in _ladder(min(workers, grid.files)):
         yield Choice("broadcast", 1, across)
@@ -162,13 +167,14 @@ def _seconds(grid: _Grid, choice: Choice, costs: Costs) -> dict[str, float]:
     load = grid.load(choice)
     size = _VECTOR_BYTES if costs.vector_bytes is None else costs.vector_bytes
     each = _EVALUATION_SECONDS if costs.evaluation_seconds is None else costs.evaluation_seconds
-    computing = load.evaluated * each + load.mixed * (size / _MIXING_RATE)
+    mixing_rate = _PRODUCT_RATE if grid.dense else _ADDING_RATE
+    computing = load.evaluated * (each + size / _ADDING_RATE) + load.mixed * (size / mixing_rate)
     publishing = load.published * (size / (costs.link_rate or _LINK_RATE))
     if isinstance(computing, np.ndarray) and isinstance(publishing, np.ndarray):
         slowest = np.argmax(computing + publishing)
         computing, publishing = computing[slowest], publishing[slowest]
     copies = load.deliveries if costs.copies_per_user else load.transmissions
-    decoding = load.deliveries / (grid.users if costs.copies_per_user else 1) * size / _MIXING_RATE
+    decoding = load.deliveries / (grid.users if costs.copies_per_user else 1) * size / _ADDING_RATE
     starting = choice.servers * _SERVER_SECONDS
     if choice.scheme == "nullspace":
         updates = grid.users * grid.files * ceil_div(grid.users, choice.user_groups)
@@ -262,7 +268,3 @@ def _coded(problem: Problem, choice: Choice, cell: Array) -> tuple[Factors, Arra
         parts.append(code_tiles(problem, tile, narrowest))
         servers.append(number * choice.sharing + np.arange(parts[-1].rate) % choice.sharing)
     return join(parts), np.concatenate(servers)
-
-
-def fastest_plan(matrix: csr_array, field: Field, costs: Costs) -> Plan:
-    return build(matrix, field, choose(matrix, costs))

@@ -53,8 +53,13 @@ class Rows(NamedTuple):
         return columns, dense
 
 
+def pack_dense(values: Array) -> pb.Matrix:
+    """Pack a 2-D array that has no zeros."""
+    return pb.Matrix(rows=len(values), columns=values.shape[1], values=pack_vector(values))
+
+
 def pack_matrix(matrix: Any) -> pb.Matrix:
-    """Pack `Rows`, or a `csr_array` with sorted indices and no repeats."""
+    """Pack a `csr_array` with sorted indices and no repeats."""
     rows, columns = matrix.shape
     packed = pb.Matrix(rows=rows, columns=columns)
     packed.values.dtype, packed.values.data = matrix.data.dtype.str, matrix.data.tobytes()

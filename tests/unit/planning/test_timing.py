@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from codedcast.fields import CHECKED_INTEGERS, REAL, parse_field
 from codedcast.planning.limits import Limits
 from codedcast.planning.storage import plan_from_bytes, plan_to_bytes
-from codedcast.planning.timing import Choice, Costs, build, choose, fastest_plan
+from codedcast.planning.timing import Choice, Costs, build, choose
 from tests.unit.planning.oracle import assert_valid, demands, random_dense
 
 MIB = 1 << 20
@@ -13,7 +13,8 @@ NARROW = 2.5e6
 
 
 def fastest(weights, costs):
-    plan = fastest_plan(demands(weights), REAL, costs)
+    matrix = demands(weights)
+    plan = build(matrix, REAL, choose(matrix, costs))
     assert_valid(plan, weights, Limits(servers=costs.workers))
     return plan
 
