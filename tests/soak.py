@@ -141,8 +141,10 @@ def kill_at_random(services, seed, seconds, stop):
     chance, kills = random.Random(seed), collections.Counter()
     while not stop.wait(chance.uniform(0.5, 1.5) * seconds):
         name = chance.choice(VICTIMS)
-        services.named[name].ready().kill()
+        services.named[name].kill()
         services.launch(name)
+        # On a slow machine, kills could otherwise come faster than services start.
+        services.named[name].ready()
         kills[name] += 1
     return kills
 
