@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codedcast.errors import InputError
-from codedcast.fields import REAL, parse_field
-from codedcast.inputs.alignment import align
+from codedcast.fields import CHECKED_INTEGERS, REAL, Field, parse_field
 from codedcast.inputs.formats import from_path
 from codedcast.inputs.long_tables import column_names
 from codedcast.inputs.matrix import Demands
@@ -14,7 +13,13 @@ from codedcast.inputs.names import as_text, positions, suggestion
 from codedcast.inputs.objects import from_object
 from codedcast.inputs.reading import as_path, reading
 
-__all__ = ["Demands", "align", "load_demands", "load_user_demand"]
+
+def _plannable(field: object) -> Field:
+    """Checked integers have no division, so a coded plan over them would give wrong sums."""
+    parsed = parse_field(field)
+    if parsed is CHECKED_INTEGERS:
+        raise InputError(f'the field {parsed.name!r} is only for repairs; use field="int"')
+    return parsed
 
 
 def load_demands(
@@ -25,7 +30,7 @@ def load_demands(
     `field` defaults to a galois array's own, or else the reals. `long` names the user, file and
     weight columns of a long table.
     """
-    chosen = None if field is None else parse_field(field)
+    chosen = None if field is None else _plannable(field)
     columns = column_names(long)
     if not isinstance(source, str | os.PathLike):
         return from_object(source, chosen, columns)
@@ -38,7 +43,7 @@ def load_user_demand(
     path: str | os.PathLike[str], name: str, field: object, long: str | Sequence[str] | None = None
 ) -> Demands:
     """One user's demand: from a file of its own weights, or from its row in a table of many."""
-    chosen = REAL if field is None else parse_field(field)
+    chosen = _plannable(field)
     columns = column_names(long)
     path = as_path(path)
     with reading(path):

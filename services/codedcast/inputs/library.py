@@ -29,8 +29,6 @@ class Library:
 
 def load_library(source: object) -> Library:
     """Check files given as a sequence, an array, a mapping by name, a folder, a .npy or a .npz."""
-    if isinstance(source, Library):
-        return source
     if not isinstance(source, str | os.PathLike):
         return _from_object(source)
     path = as_path(source)
@@ -117,7 +115,7 @@ def _from_folder(folder: Path) -> Library:
 
 
 class _OnDisk(Sequence[object]):
-    """Reads each file when it is asked for, so that a folder need not fit in memory."""
+    """Reads each file when it is asked for, so that one which nobody wants is never read."""
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths

@@ -10,7 +10,8 @@ import pytest
 from scipy import sparse
 
 from codedcast.errors import InputError
-from codedcast.inputs.demands import align, load_demands
+from codedcast.inputs.alignment import align
+from codedcast.inputs.demands import load_demands, load_user_demand
 
 ROWS = [[1, 0, 2], [1, 3, 0]]
 USERS, FILES = ("ann", "bob"), ("rates", "fx", "equity")
@@ -169,3 +170,11 @@ def test_reading_a_csv_imports_no_heavy_library(write):
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert not {"pandas", "galois", "numba", "python_calamine", "scipy.io"} & set(loaded)
+
+
+def test_the_field_of_uncoded_repairs_is_not_for_demands(tmp_path):
+    np.save(tmp_path / "ann.npy", ROWS[0])
+    with pytest.raises(InputError, match='use field="int"'):
+        load_demands(ROWS, "checked int")
+    with pytest.raises(InputError, match='use field="int"'):
+        load_user_demand(tmp_path / "ann.npy", "ann", "checked int")
