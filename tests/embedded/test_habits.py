@@ -152,3 +152,45 @@ def test_a_script_needs_no_main_guard_and_floats_load_no_field_library(tmp_path)
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert (done.stdout.split(), done.stderr) == (["once", "780.0", "set()"], "")
+
+
+MODEL = """
+import functools, os, time
+import settings
+
+@functools.cache
+def cached(_):
+    return settings.SCALE
+
+def spin(value):
+    end = time.thread_time() + 0.05
+    while time.thread_time() < end:
+        pass
+    return [value, os.getpid() != settings.PARENT]
+
+def direct(file):
+    return spin(settings.SCALE)
+
+def through_a_cache(file):
+    return spin(cached(file))
+
+def importing_late(file):
+    import settings as late
+    return spin(late.SCALE)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "moves"), [("direct", True), ("through_a_cache", False), ("importing_late", False)]
+)
+def test_a_call_that_moves_to_a_process_sees_the_callers_state(tmp_path, name, moves):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "settings.py").write_text("SCALE = PARENT = 1")
+    script = (
+        "import os, codedcast, model, settings\n"
+        "settings.SCALE, settings.PARENT = 100, os.getpid()\n"
+        f"print(*codedcast.run([[1] * 24], range(24), model.{name})[0])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    total, moved = map(float, output.split())
+    assert (total, moved > 0) == (2400, moves)

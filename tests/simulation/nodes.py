@@ -4,7 +4,7 @@ import functools
 from collections import Counter, deque
 
 from codedcast.client.machine import Answered, ClientMachine, Finished, Updated
-from codedcast.master.journal import DurableStore
+from codedcast.master.library import DurableStore
 from codedcast.master.machine import MasterMachine
 from codedcast.node.machine import Bug, Compute, Computed, Send, Stream, Tick, attempt
 from codedcast.node.metrics import Meter

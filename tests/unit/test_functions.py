@@ -1,15 +1,23 @@
 import runpy
+import sys
 
 import pytest
 
-from codedcast.node.functions import REGISTRY
+from codedcast import InputError
+from codedcast.node.functions import REGISTRY, import_function
 
 SOURCE = """
 import codedcast
 URL = "amqp://one"
+from math import cos as wave
 SCALE = 2
+TABLE = {}
+TABLE["k"] = 5
+TABLE.update(j=6)
+if SCALE:
+    SHIFT = 7
 def helper(x):
-    return x * SCALE
+    return x * SCALE * wave(TABLE["k"] + SHIFT)
 @codedcast.subfunction
 def f(x):
     return helper(x)  # why
@@ -28,6 +36,10 @@ def registered(path, source, name="mine"):
         ("amqp://one", "amqp://another", True),
         ("# why", "# because", True),
         ("SCALE = 2", "SCALE = 30", False),
+        ("cos as", "sinh as", False),
+        ("= 5", "= 50", False),
+        ("j=6", "j=60", False),
+        ("SHIFT = 7", "SHIFT = 70", False),
         ("x * SCALE", "x + SCALE + 1", False),
         ("return helper(x)", "return -helper(x)", False),
     ],
@@ -45,3 +57,10 @@ def test_a_script_has_the_name_and_version_of_its_module(tmp_path):
 def test_a_declared_version_is_taken_as_it_is(tmp_path):
     declared = SOURCE.replace("subfunction", 'subfunction(version="7")')
     assert registered(tmp_path / "mine.py", declared) == "7"
+
+
+def test_a_path_never_stands_for_another_module_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "json.py").write_text("def loads(file): ...")
+    with pytest.raises(InputError, match="another module is called 'json'"):
+        import_function(f"{tmp_path}/json.py:loads")

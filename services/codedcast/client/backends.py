@@ -10,7 +10,13 @@ from typing import Protocol
 from codedcast.client.job import Job
 from codedcast.client.service import ClientService
 from codedcast.errors import InputError
-from codedcast.node.functions import UserFunction, import_function, name_of, registration_of
+from codedcast.node.functions import (
+    AbsentModuleError,
+    UserFunction,
+    import_function,
+    name_of,
+    registration_of,
+)
 from codedcast.node.metrics import Meter
 from codedcast.node.service import Service
 from codedcast.node.settings import Settings
@@ -122,9 +128,7 @@ class Remote:
             module, _, name = function.rpartition(":")
             try:
                 function = import_function(function)
-            except InputError:
-                if not module:
-                    raise
+            except AbsentModuleError:
                 # Only the workers need to have it.
                 module = Path(module).stem if module.endswith(".py") else module
                 return pb.Function(name=f"{module}:{name}")

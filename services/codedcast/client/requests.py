@@ -24,7 +24,7 @@ from codedcast.wire.addresses import escape, fresh_job_id
 from codedcast.wire.arrays import pack_matrix
 from codedcast.wire.blobs import content_key
 from codedcast.wire.limits import check_open
-from codedcast.wire.problems import as_text
+from codedcast.wire.problems import without_surrogates
 
 _LARGEST_LIMIT = 2**63
 
@@ -55,7 +55,7 @@ _number_blob = functools.lru_cache(1 << 14)(_blob)
 def _request(library: Library, scheme: str, timeout: float | None, params: object) -> Request:
     spec = pb.Open(job=fresh_job_id(), scheme=scheme)
     spec.timeout = 0 if timeout is None else _seconds(timeout, "timeout")
-    spec.file_names.extend(map(as_text, library.names or ()))
+    spec.file_names.extend(map(without_surrogates, library.names or ()))
     named: list[tuple[bytes, bytes]] = []
     try:
         for value in library.values:

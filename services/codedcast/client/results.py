@@ -1,5 +1,6 @@
 """What a job gives back."""
 
+import functools
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 
 from codedcast.errors import UnknownNameError
 from codedcast.fields import Array
+from codedcast.inputs.names import listed
+from codedcast.planning.shuffle import SHUFFLE_SCHEMES
 from codedcast.wire import pb
-
-_NAMES_SHOWN = 6
 
 
 def _size(count: int) -> str:
@@ -82,7 +83,7 @@ def unpack_report(report: pb.Report) -> Report:
         "alternatives": dict(sorted(report.alternatives.items())),
         "reason": report.reason,
     }
-    if report.scheme not in ("coded", "uncoded"):
+    if report.scheme not in SHUFFLE_SCHEMES:
         return Report(**common)
     return MapReduceReport(
         **common,
@@ -106,6 +107,9 @@ class Result(Mapping[Any, Any]):
         except (KeyError, TypeError):
             raise UnknownNameError(f"the result has no {name!r}; it has {self._names()}") from None
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._values)
 
@@ -116,10 +120,12 @@ class Result(Mapping[Any, Any]):
         """All values, stacked in order."""
         return np.array(list(self._values.values()), dtype)
 
+    @functools.cached_property
+    def _listed(self) -> list[Any]:
+        return list(self._values)
+
     def _names(self) -> str:
-        names = [repr(name) for name, _ in zip(self._values, range(_NAMES_SHOWN), strict=False)]
-        more = f" and {len(self) - len(names):,} more" if len(self) > len(names) else ""
-        return (", ".join(names) or "nothing") + more
+        return listed(self._listed) or "nothing"
 
     def __repr__(self) -> str:
         return f"<Result for {self._names()}. {self.report}>"
@@ -145,9 +151,11 @@ class Status:
     @property
     def detail(self) -> str:
         if self.state == "waiting":
-            more = len(self.waiting_for) - _NAMES_SHOWN
-            names = ", ".join(self.waiting_for[:_NAMES_SHOWN])
-            return f"for {names}" + (f" and {more:,} more" if more > 0 else "")
+            return (
+                "for workers"
+                if self.waiting_for == ("workers",)
+                else f"for {listed(self.waiting_for)}"
+            )
         if self.state == "running":
             return f"{self.evaluated:,} of {self.to_evaluate:,} evaluations"
         return str(self.report) if self.state == "done" else self.error or ""

@@ -1,14 +1,12 @@
-"""What outlives the master: jobs and small files in SQLite, and large files beside it."""
+"""The jobs that outlive the master, in SQLite."""
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from codedcast.errors import InputError
-from codedcast.node.store import DEFAULT_BUDGET, Arrival, BlobStore
 from codedcast.wire import pb
-from codedcast.wire.packet import Packet
 
 FORMAT_VERSION = 1
 KEPT_JOBS = 1000
@@ -95,32 +93,3 @@ class Journal:
                 {user: pb.Demand.FromString(demand) for user, demand in demands},
                 {user: pb.Problem.FromString(problem) for user, problem in settled},
             )
-
-
-class DurableStore(BlobStore):
-    """The library. Clients fill it, so it takes no file on trust."""
-
-    verifies = syncs = True
-
-    def __init__(self, journal: Journal, folder: Path | None, budget: int = DEFAULT_BUDGET) -> None:
-        super().__init__(folder, budget)
-        self._database = journal.database
-        for key, content in self._database.execute("SELECT * FROM small_files"):
-            self.insert(key, content, len(content), 0)
-        for path in folder.iterdir() if folder else ():
-            if path.suffix:
-                path.unlink()
-            else:
-                self.insert(bytes.fromhex(path.name), path, path.stat().st_size, 0)
-
-    def add(self, packet: Packet, now: float) -> list[Arrival]:
-        arrivals = super().add(packet, now)
-        small = [(key, self[key]) for key, _ in arrivals if not isinstance(self[key], Path)]
-        with self._database:
-            self._database.executemany("REPLACE INTO small_files VALUES (?, ?)", small)
-        return arrivals
-
-    def _remove(self, keys: Collection[bytes]) -> None:
-        super()._remove(keys)
-        with self._database:
-            self._database.executemany("DELETE FROM small_files WHERE key = ?", zip(keys))

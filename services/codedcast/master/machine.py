@@ -22,6 +22,7 @@ from codedcast.node.store import BlobStore
 from codedcast.transport.base import LinkChanged, Mismatched, Returned
 from codedcast.wire import pb
 from codedcast.wire.addresses import CLIENT, USER, WORKER, label_of, owner_of
+from codedcast.wire.blobs import with_params
 from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
 from codedcast.wire.packet import MalformedError, Packet
 from codedcast.wire.problems import to_problem
@@ -30,7 +31,16 @@ _ENDINGS_LISTED = 10
 _INDEX_BYTES = {"": 8, "<i8": 8, "<i4": 4}
 _LABELS = {
     "jobs": ("done", "failed", "cancelled"),
-    "repairs": ("lost_worker", "slow_worker", "lost_data", "failure", "failed_check"),
+    "repairs": (
+        "lost_worker",
+        "slow_worker",
+        "lost_data",
+        "failure",
+        "failed_check",
+        "overflow",
+        "clash",
+        "wider_outputs",
+    ),
     "planned_transmissions": ("chosen", "unicast", "broadcast", "tessellated", "nullspace"),
 }
 
@@ -100,7 +110,7 @@ class MasterMachine(Machine):
             job.guard(job.tick)
         if self._pulse.is_due():
             self._watch_workers()
-            in_use = ([*job.files, job.spec.params] for job in self.jobs.values())
+            in_use = (with_params(job.files, job.spec.params) for job in self.jobs.values())
             self._files.tidy(self.effects.now, in_use)
             self._measure()
 
@@ -153,7 +163,7 @@ class MasterMachine(Machine):
             check_open(spec)
             if len(self.jobs) >= MOST_ACTIVE_JOBS:
                 raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
-            keys = [*spec.files, spec.params] if spec.params else spec.files
+            keys = with_params(spec.files, spec.params)
             if lacking := self._files.lacking(keys, self.effects.now):
                 self.effects.send(sender, pb.Need(job=spec.job, serial=spec.serial, keys=lacking))
                 return

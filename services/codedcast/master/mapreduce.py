@@ -16,7 +16,6 @@ from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Multicast, multicasts, u
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import multicast_key
-from codedcast.wire.problems import to_error
 from codedcast.wire.shuffles import pack_table, unpack_layout, unpack_table
 
 _MOST_INLINE_VALUES = 200
@@ -231,7 +230,7 @@ class MapReduceJob(Job):
         if sender != self.client:
             return
         if not receipt.HasField("lacking"):
-            self.end(to_error(receipt.problem) if receipt.HasField("problem") else None)
+            self.end(None)
         elif self._serial and receipt.serial == self._serial and self.may_send_again(sender):
             self.effects.meter.count("repairs", label="lost_data")
             lacking = np.intersect1d(unpack_vector(receipt.lacking), range(self._layout.partitions))

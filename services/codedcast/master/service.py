@@ -8,7 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from codedcast.errors import InputError, JobError
-from codedcast.master.journal import DurableStore, Journal
+from codedcast.master.journal import Journal
+from codedcast.master.library import DurableStore
 from codedcast.master.machine import MasterMachine
 from codedcast.node.metrics import Meter
 from codedcast.node.settings import Settings

@@ -19,6 +19,10 @@ UserFunction = Callable[..., Any]
 F = TypeVar("F", bound=UserFunction)
 
 
+class AbsentModuleError(InputError):
+    """This machine lacks a module, or something that it imports."""
+
+
 class Registered(NamedTuple):
     name: str
     version: str
@@ -87,37 +91,59 @@ class _Statement(NamedTuple):
 
 @functools.lru_cache(8)
 def _statements(source: str) -> list[_Statement]:
-    """A module's top-level definitions and assignments."""
+    """A module's top-level statements, with the names that each may change."""
     try:
         body = ast.parse(source).body
     except SyntaxError:  # A notebook's cell.
         return []
-    statements = []
-    for node in body:
-        names = [name for name in ast.walk(node) if isinstance(name, ast.Name)]
-        stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        reads = {name.id for name in names} - stored
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            reads -= {it.arg for it in ast.walk(node) if isinstance(it, ast.arg)}
-            statements.append(_Statement(ast.unparse(node), {node.name}, reads))
-        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            statements.append(_Statement(ast.unparse(node), stored, reads))
-    return statements
+    return [_statement(node) for node in body if not _is_main_guard(node)]
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+
+
+def _statement(node: ast.stmt) -> _Statement:
+    parts = list(ast.walk(node))
+    names = [it for it in parts if isinstance(it, ast.Name)]
+    binds = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    reads = {name.id for name in names} - binds
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        local = {it.arg for it in parts if isinstance(it, ast.arg)}
+        return _Statement(ast.unparse(node), {node.name}, reads - local)
+    for part in parts:
+        match part:
+            case ast.alias():
+                binds.add((part.asname or part.name).partition(".")[0])
+            case ast.FunctionDef() | ast.ClassDef():
+                binds.add(part.name)
+            case (
+                ast.Subscript(value=changed, ctx=ast.Store())
+                | ast.Attribute(value=changed, ctx=ast.Store())
+                | ast.Expr(value=ast.Call(func=ast.Attribute(value=changed)))
+            ):
+                binds |= {it.id for it in ast.walk(changed) if isinstance(it, ast.Name)}
+    return _Statement(ast.unparse(node), binds, reads)
 
 
 def import_module(name: str) -> ModuleType:
     """Import a module by name, also from the current folder, or by the path of its file."""
-    folder = Path.cwd()
+    folder, path = Path.cwd(), None
     if name.endswith(".py"):
-        if not Path(name).is_file():
-            raise InputError(f"can't import {name}: there is no such file")
-        folder, name = Path(name).resolve().parent, Path(name).stem
+        path = Path(name).resolve()
+        if not path.is_file():
+            raise AbsentModuleError(f"can't import {name}: there is no such file")
+        folder, name = path.parent, path.stem
     if os.fspath(folder) not in sys.path:
         sys.path.insert(0, os.fspath(folder))
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except Exception as error:
-        raise InputError(f"can't import {name}: {type(error).__name__}: {error}") from error
+        kind = AbsentModuleError if isinstance(error, ModuleNotFoundError) else InputError
+        raise kind(f"can't import {name}: {type(error).__name__}: {error}") from error
+    if path and Path(getattr(module, "__file__", None) or "").resolve() != path:
+        raise InputError(f"can't import {path}: another module is called {name!r}; rename the file")
+    return module
 
 
 def import_function(name: str) -> UserFunction:

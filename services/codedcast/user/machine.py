@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from codedcast.errors import Error, JobError
+from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
 from codedcast.node.machine import Compute, Every, Machine, Recent, Tick
 from codedcast.node.metrics import Meter
@@ -43,6 +43,7 @@ class UserMachine(Machine):
         self._demand_for, self._save = demand_for, save
         self._host = Host(self.effects, self._wants, self._on_decoded)
         self._demands: dict[str, pb.Demand | None] = {}
+        self._unsuited: Recent[str, Error] = Recent(_REMEMBERED_JOBS)
         self._saving: set[str] = set()
         self._unreleased: dict[str, tuple[pb.Receipt, float]] = {}
         self._ended: Recent[str, pb.Receipt] = Recent(_REMEMBERED_JOBS)
@@ -99,7 +100,10 @@ class UserMachine(Machine):
             try:
                 demand = outcome.result()
             except Exception as error:
-                demand = pb.Demand(problem=to_problem(error))
+                # The cause may quote this user's weights, so only the user learns it.
+                self._unsuited[job] = error if isinstance(error, Error) else JobError(repr(error))
+                unsuited = InputError("its demand does not suit this job; its own log says why")
+                demand = pb.Demand(problem=to_problem(unsuited))
             demand.job = job
             self._demands[job] = demand
             self.effects.send(MASTER, demand)
@@ -139,4 +143,4 @@ class UserMachine(Machine):
         self._demands.pop(job, None)
         self._unreleased.pop(job, None)
         self._ended[job] = pb.Receipt(job=job, problem=to_problem(error) if error else None)
-        self.effects.emit(Ended(job, error))
+        self.effects.emit(Ended(job, self._unsuited.pop(job, error)))

@@ -16,6 +16,11 @@ def content_key(data: Buffer) -> bytes:
     return blake3(data).digest(_KEY_BYTES)
 
 
+def with_params(keys: Iterable[bytes], params: bytes) -> list[bytes]:
+    """All the blobs that a job or a task needs."""
+    return [*keys, params] if params else list(keys)
+
+
 class Blob(NamedTuple):
     key: bytes
     data: Buffer

@@ -11,7 +11,7 @@ _ERRORS: dict[pb.Problem.Kind, type[Error]] = {
 _LONGEST_TEXT = 20_000
 
 
-def as_text(text: str) -> str:
+def without_surrogates(text: str) -> str:
     """protobuf refuses the surrogates that stand for a file name's undecodable bytes."""
     return text.encode(errors="backslashreplace").decode()
 
@@ -21,7 +21,7 @@ def to_problem(error: Exception) -> pb.Problem:
     text = str(error)
     if len(text) > _LONGEST_TEXT:
         text = f"{text[: _LONGEST_TEXT // 2]} ... {text[-_LONGEST_TEXT // 2 :]}"
-    return pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=as_text(text))
+    return pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=without_surrogates(text))
 
 
 def to_error(problem: pb.Problem) -> Error:

@@ -17,6 +17,8 @@ def _canonical(key: object) -> object:
         key = key.item()
     if isinstance(key, tuple):
         return tuple(map(_canonical, key))
+    if key != key:
+        raise InputError("a key can't be NaN, which equals nothing, not even itself")
     whole = isinstance(key, int) or (isinstance(key, float) and key.is_integer())
     return int(key) if whole else key  # type: ignore[call-overload]
 

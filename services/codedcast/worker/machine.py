@@ -15,6 +15,7 @@ from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import unpack_vector
+from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Packet
 from codedcast.worker.order import Emission
@@ -182,7 +183,7 @@ class WorkerMachine(Machine):
 
 
 def _keys(assign: pb.Assign) -> list[bytes]:
-    return [*assign.inputs, assign.params] if assign.params else list(assign.inputs)
+    return with_params(assign.inputs, assign.params)
 
 
 def _transmissions_ended_by(packet: Packet) -> int | None:

@@ -5,14 +5,17 @@ import functools
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from codedcast.errors import Error, JobError
+from codedcast.errors import JobError
 from codedcast.node.functions import UserFunction
 from codedcast.worker.blas import one_blas_thread
 from codedcast.worker.machine import Run
 from codedcast.worker.order import Emission, Progress, StoppedError, guarded
 from codedcast.worker.perform import perform
+
+if TYPE_CHECKING:
+    from codedcast.worker.offload import Parcel
 
 # A process takes about this long to start, so shorter work stays in threads.
 _START_SECONDS = 0.3
@@ -37,37 +40,14 @@ class SharedFunction:
         """Held for a run of tiny calls."""
 
     @functools.cached_property
-    def pickled(self) -> bytes | None:
-        import cloudpickle
+    def parcel(self) -> "Parcel | None":
+        from codedcast.worker import offload
 
-        try:
-            return bytes(cloudpickle.dumps(self.function))
-        except Exception:  # Whatever it holds may refuse in its own way.
-            return None
+        return offload.pack(self.function)
 
 
-class _UnloadableError(Exception):
-    """The function could not be rebuilt in another process."""
-
-
-@functools.lru_cache(4)
-def _load(pickled: bytes) -> UserFunction:
-    import cloudpickle
-
-    try:
-        return cloudpickle.loads(pickled)  # type: ignore[no-any-return]
-    except Exception:
-        raise _UnloadableError from None
-
-
-_current: list[UserFunction] = []
-
-
-def _call_elsewhere(pickled: bytes | None, arguments: tuple[object, ...]) -> object:
-    """The function comes with a task's first call only."""
-    if pickled:
-        _current[:] = [_load(pickled)]
-    return guarded(_current[0], *arguments)
+class _FailedElsewhereError(Exception):
+    """The move may be to blame, so the call is made again here."""
 
 
 class _Execution:
@@ -75,7 +55,7 @@ class _Execution:
         self._run, self._shared, self._runners = run, shared, runners
         self.progress = Progress()
         self._pool: Any = None
-        self._unsent: bytes | None = None
+        self._unsent: Parcel | None = None
         self._untimed = 0
         self._has_turn = False
         self._stopped = False
@@ -109,7 +89,7 @@ class _Execution:
         if waits and not shared.probed.wait(_PROBE_SECONDS):
             self._consider_moving(shared, 5 * _PROBE_SECONDS)
         if self._pool and shared.movable:
-            with contextlib.suppress(_UnloadableError):
+            with contextlib.suppress(_FailedElsewhereError):
                 return self._call_in_pool(arguments)
             shared.movable = False
         started, worked = time.perf_counter(), time.thread_time()
@@ -131,16 +111,20 @@ class _Execution:
         if self._run.assign.HasField("reduce") or self._pool or not shared.movable:
             return
         left = len(self._run.inputs) - self.progress.calls
-        if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.pickled:
-            self._pool, self._unsent = self._runners.take_pool(), shared.pickled
+        if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.parcel:
+            self._pool, self._unsent = self._runners.take_pool(), shared.parcel
 
     def _call_in_pool(self, arguments: tuple[object, ...]) -> object:
-        pool, pickled, self._unsent = self._pool, self._unsent, None
+        from loky import BrokenProcessPool
+
+        from codedcast.worker import offload
+
+        pool, parcel, self._unsent = self._pool, self._unsent, None
         try:
-            return pool.submit(_call_elsewhere, pickled, arguments).result()
-        except (Error, _UnloadableError):
-            raise
-        except Exception as error:  # loky's own: the process died, or a value can't be pickled.
+            return pool.submit(offload.call, parcel, arguments).result()
+        except Exception as error:
+            if not (self._stopped or isinstance(error, BrokenProcessPool)):
+                raise _FailedElsewhereError from None
             self._pool = None
             pool.shutdown(kill_workers=True)
             raise StoppedError if self._stopped else JobError(str(error)) from None
