@@ -101,7 +101,8 @@ def linear_job(cluster, services, chance, invited):
         results = np.array(cluster.submit(demands, files, function, **how).result(300))
     if field != "real":
         return results.tolist() == exact(demands, files, field)
-    errors = abs(results - demands @ outputs).max(axis=1)
+    # BLAS would keep a buffer for each of this process's threads, and blur the client's memory.
+    errors = abs(results - np.einsum("uf,fv->uv", demands, outputs)).max(axis=1)
     return (errors <= 1e-12 * (demands @ abs(outputs).max(axis=1))).all()
 
 

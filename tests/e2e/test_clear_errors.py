@@ -105,10 +105,13 @@ def test_many_threads_share_one_client(cluster):
 def test_a_callback_that_would_wait_for_ever_is_refused(cluster, gate):
     outcomes = queue.SimpleQueue()
     job = gate.submit(cluster)
-    job.add_done_callback(lambda _: outcomes.put(attempt(cluster.jobs)))
+    other = cluster.open(["nobody"], FILES, ramp)
+    job.add_done_callback(lambda _: outcomes.put(list(map(attempt, [cluster.jobs, other.result]))))
     gate.open()
-    with pytest.raises(codedcast.InputError, match="callback"):
-        outcomes.get(timeout=90).result()
+    for outcome in outcomes.get(timeout=90):
+        with pytest.raises(codedcast.InputError, match="callback"):
+            outcome.result()
+    other.cancel()
     assert_works(cluster)
 
 

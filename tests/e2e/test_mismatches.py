@@ -53,6 +53,21 @@ def test_no_broker():
     assert "secret" not in str(caught.value)
 
 
+@pytest.mark.parametrize("special", "/?#")
+def test_a_password_that_is_not_escaped_is_not_shown(special):
+    with pytest.raises(codedcast.InputError, match="percent-encoded") as caught:
+        codedcast.connect(f"amqp://ana:x@127.0.0.1:{free_port()}{special}secret@127.0.0.1/")
+    assert "secret" not in str(caught.value)
+
+
+def test_a_ca_file_needs_an_encrypted_link_unless_it_is_only_a_default(monkeypatch):
+    url = f"amqp://127.0.0.1:{free_port()}"
+    with pytest.raises(codedcast.InputError, match="amqps://"):
+        codedcast.connect(url, ca_file="ca.pem")
+    monkeypatch.setenv("CODEDCAST_CA_FILE", "ca.pem")
+    assert "can't reach" in cli("status", "--broker", url, status=3).stderr
+
+
 def test_a_wrong_password_or_virtual_host_ends_a_service(own_broker):
     wrong = own_broker.url.replace(own_broker.password, "wrong")
     assert "password is wrong" in cli("worker", "--broker", wrong, status=3).stderr

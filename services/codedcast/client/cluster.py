@@ -165,7 +165,7 @@ class Cluster:
         return self._start(request, [mapper, reducer])
 
     def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
-        job = Job(request.spec.job, request.assemble)
+        job = Job(request.spec.job, request.assemble, self._check_may_wait)
         request.spec.functions.extend(self._backend.provide(job, functions))
         self._call(self._client.submit, job, Submit(request.spec, request.blobs))
         if not request.spec.linear.users:
@@ -187,7 +187,7 @@ class Cluster:
 
     def _check_may_wait(self) -> None:
         if threading.current_thread() is self._thread:
-            raise InputError("a job's callback can't wait for the master; use a thread of your own")
+            raise InputError("a job's callback can't wait on its cluster; use a thread of your own")
 
     def _ask(self, question: pb.Query | pb.Cancel) -> Any:
         self._check_may_wait()

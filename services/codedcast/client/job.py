@@ -17,12 +17,17 @@ _BAR_SECONDS = 0.5
 class Job(concurrent.futures.Future[Result]):
     """A future that can also be awaited. It can be cancelled until it has ended."""
 
-    def __init__(self, id: str, assemble: Callable[[dict[int, Any]], dict[Any, Any]]) -> None:
+    def __init__(
+        self,
+        id: str,
+        assemble: Callable[[dict[int, Any]], dict[Any, Any]],
+        check_may_wait: Callable[[], None],
+    ) -> None:
         super().__init__()
         self.id = id
         self.status: Status | None = None
         """The master's latest word, which comes twice a second."""
-        self._assemble = assemble
+        self._assemble, self._check_may_wait = assemble, check_may_wait
         # A callback that held the job would keep its results until the collector's next full run.
         accepted = self._accepted = threading.Event()
         self.add_done_callback(lambda _: accepted.set())
@@ -46,6 +51,8 @@ class Job(concurrent.futures.Future[Result]):
         return self._translated(super().exception, timeout)
 
     def _translated(self, wait: Callable[[float | None], T], timeout: float | None) -> T:
+        if not self.done():
+            self._check_may_wait()
         try:
             return wait(timeout)
         except Error:

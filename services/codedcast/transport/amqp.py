@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -31,7 +32,8 @@ class Broker:
         try:
             parts = urlsplit(url.strip())
             # An unescaped / ? or # in a password would put a part of it into the host or path.
-            if parts.scheme not in ("amqp", "amqps") or "@" in parts.path + parts.fragment:
+            after_host = parts.path + parts.query + parts.fragment
+            if parts.scheme not in ("amqp", "amqps") or "@" in after_host:
                 raise ValueError
             self.parameters = pika.URLParameters(url.strip())
         except (ValueError, TypeError, SyntaxError, OSError):
@@ -51,6 +53,9 @@ class Broker:
                 self.parameters.ssl_options.context.load_verify_locations(ca_file)
             except OSError as error:
                 raise InputError(f"can't read certificates from {ca_file}: {error}") from error
+        elif ca_file and ca_file != os.environ.get("CODEDCAST_CA_FILE"):
+            # The environment's is only a default, and may be meant for another broker.
+            raise InputError("a CA file needs an amqps:// URL, since amqp:// is not encrypted")
         self.login = str(getattr(self.parameters.credentials, "username", ""))
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from pika.adapters.asyncio_connection import AsyncioConnection
 
 from codedcast.errors import BrokerError, Error
-from codedcast.transport import amqp, joining, office
+from codedcast.transport import amqp, joining, seats
 from codedcast.transport.base import (
     AlarmError,
     LinkChanged,
@@ -66,7 +66,7 @@ class RabbitTransport:
             self._up = False
             if isinstance(problem, amqp.RefusedError) and not self._has_joined:
                 raise problem
-            if isinstance(problem, office.SecondMasterError) and not self._has_joined:
+            if isinstance(problem, seats.SecondMasterError) and not self._has_joined:
                 locked_out_since = locked_out_since or time.monotonic()
                 # The master in the way may be this one's forerunner, whose machine has died.
                 if time.monotonic() - locked_out_since > self._broker.seconds_to_notice:
@@ -122,7 +122,7 @@ class RabbitTransport:
     async def _join(self, outbound: AsyncioConnection) -> amqp.Line:
         inbound, consume = self._inbound, self._consume
         joined = asyncio.create_task(
-            office.take_office(self._broker, inbound, outbound, consume)
+            seats.take_office(self._broker, inbound, outbound, consume)
             if self.address == MASTER
             else joining.join(inbound, self._publishers[-1], self.address, consume, self._welcomed)
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from codedcast.errors import Error, JobError
+from codedcast.node.allocator import reuse_freed_memory
 from codedcast.node.functions import REGISTRY, import_module
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
@@ -34,6 +35,7 @@ def _emissions(assign: pb.Assign, blobs: list[Any], progress: Progress) -> Itera
 
 
 def main(socket_descriptor: str, progress_descriptor: str, *modules: str) -> None:
+    reuse_freed_memory()
     end = socket.socket(fileno=int(socket_descriptor))
     # The worker learns of this process's death when the socket closes, so no other may hold it.
     end.set_inheritable(False)
