@@ -11,12 +11,14 @@ import pytest
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_A_CHECKOUT = re.compile(r"^(make|docker|kubectl|pip) |--broker|python -m (bench|tests)", re.M)
+# These pages' examples need a broker or a cluster. tests/deploy and tests/e2e do the same things.
+OPERATIONAL = "deploy.md", "security.md", "performance.md", "scaling.md"
 
 
 def examples(page):
     blocks = re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
-    return [(kind, code) for kind, code in blocks if not NEEDS_A_CHECKOUT.search(code)]
+    runnable = [(kind, code) for kind, code in blocks if not code.startswith("make ")]
+    return [] if page.name in OPERATIONAL else runnable
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
