@@ -38,9 +38,12 @@ VICTIMS = "master", *WORKERS[:-1], *list(USERS)[:-1]
 JOBS_AT_ONCE = 12
 # What the services hold is sampled between rounds, when no job is running.
 ROUNDS = 20
+# This process is the client, but it also makes inputs and expected results on many threads. glibc
+# would keep what they free, in an arena for each, and that would hide what the client holds.
+GLIBC, M_ARENA_MAX = platform.libc_ver()[0] == "glibc" and ctypes.CDLL(None), -8
 # Small enough to fill early in the run.
 CACHE = "--cache-gib", 0.005
-# How far the last quarter's median may lie above the second's: a part of it, and an amount.
+# How far the last quarter's median may lie above the first two's: a part of it, and an amount.
 SLACK = {
     "MiB": (0.1, 4),
     "descriptors": (0, 6),
@@ -101,8 +104,7 @@ def linear_job(cluster, services, chance, invited):
         results = np.array(cluster.submit(demands, files, function, **how).result(300))
     if field != "real":
         return results.tolist() == exact(demands, files, field)
-    # BLAS would keep a buffer for each of this process's threads, and blur the client's memory.
-    errors = abs(results - np.einsum("uf,fv->uv", demands, outputs)).max(axis=1)
+    errors = abs(results - demands @ outputs).max(axis=1)
     return (errors <= 1e-12 * (demands @ abs(outputs).max(axis=1))).all()
 
 
@@ -152,9 +154,8 @@ def kill_at_random(services, seed, seconds, stop):
 
 def sample(services, broker):
     """Yields what is measured, its unit and its value."""
-    if platform.libc_ver()[0] == "glibc":
-        # This process also makes the inputs and the expected results, on many threads.
-        ctypes.CDLL(None).malloc_trim(0)
+    if GLIBC:
+        GLIBC.malloc_trim(0)
     yield "broker", "queues", len(broker.queues())
     folders = {"master's disk": "state", "workers' disk": "tmp"}
     for name, folder in (folders | {"a user's disk": services.results_of("ana")}).items():
@@ -177,12 +178,12 @@ def sample(services, broker):
 
 
 def judge(samples):
-    """The first quarter is for warming up."""
+    """Caches fill during the first half."""
     rows = []
     for (name, unit), quarters in sorted(samples.items()):
         medians = [statistics.median(quarters[it]) if quarters[it] else np.nan for it in range(4)]
         part, amount = SLACK[unit]
-        flat = medians[3] <= medians[1] * (1 + part) + amount
+        flat = medians[3] <= max(medians[:2]) * (1 + part) + amount
         rows.append((name, unit, *medians, "flat" if flat else "NOT FLAT"))
     click.echo(
         tabulate(rows, ("", "", *(f"quarter {it}" for it in range(1, 5)), ""), floatfmt=".0f")
@@ -195,6 +196,8 @@ def judge(samples):
 @click.option("--kill-every", default=4.0, show_default=True, help="Seconds, on average.")
 @click.option("--seed", default=1, show_default=True)
 def main(jobs, kill_every, seed):
+    if GLIBC:
+        GLIBC.mallopt(M_ARENA_MAX, 1)
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(own_broker())

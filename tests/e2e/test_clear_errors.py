@@ -83,7 +83,7 @@ def test_status_tells_the_states_apart(crew, cluster, gate):
 
     states = [listed[job.id] for job in (waiting, running, done, failed, cancelled)]
     assert states == ["waiting", "running", "done", "failed", "cancelled"]
-    assert "waiting: for nobody" in cli(*status, waiting.id).stdout
+    assert "waiting: for 'nobody'" in cli(*status, waiting.id).stdout
     assert "no such luck" in cli(*status, "--watch", failed.id, status=1).stdout
     assert "done" in cli(*status, "--watch", done.id).stdout
     assert "unknown" in cli(*status, "never-opened").stdout
