@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 KIB, MIB = 1 << 10, 1 << 20
+_MOST_PAUSES, _PAUSE_SECONDS, _QUIET_PERCENT = 20, 0.05, 25
 
 
 def timed(work, *arguments, **options):
@@ -17,6 +18,13 @@ def timed(work, *arguments, **options):
     started = time.perf_counter()
     value = work(*arguments, **options)
     return value, time.perf_counter() - started
+
+
+def _wait_for_quiet():
+    """A system may tidy up for a while after its job, at the cost of whichever runs next."""
+    for _ in range(_MOST_PAUSES):
+        if psutil.cpu_percent(_PAUSE_SECONDS) < _QUIET_PERCENT:
+            return
 
 
 def race(trials, rounds, *, turn=0.0, warm_up=True):
@@ -30,6 +38,7 @@ def race(trials, rounds, *, turn=0.0, warm_up=True):
     samples = {name: [] for name in trials}
     for _ in range(rounds):
         for name, trial in trials.items():
+            _wait_for_quiet()
             turn_ends = time.perf_counter() + turn
             samples[name].append(trial())
             while time.perf_counter() < turn_ends:

@@ -65,6 +65,13 @@ def test_a_saved_plan_is_reused_and_a_pipe_gets_one_line(project):
     assert saved() == {"ana": [2, 1, 3], "bo": [0, 4, 6]}
 
 
+def test_results_can_be_a_table_whose_names_stay_text(project):
+    (project / "weights.csv").write_text("user,a,b,c\n=1+1,0.1,2,3\nzoë,4,0,6\n")
+    cli(*RUN, "--out", "out.csv")
+    rows = (project / "out.csv").read_text("utf-8-sig").splitlines()
+    assert rows == ["'=1+1,0.1,2.0,3.0", "zoë,4.0,0.0,6.0"]
+
+
 def test_plan_explains_and_sweeps(project):
     assert "evaluations" in cli("plan", "weights.csv", "--capacity", 2).stdout
     assert "fanout 2" in cli("plan", "weights.csv", "--sweep", "--plot", "sweep.png").stdout
@@ -78,6 +85,7 @@ def test_plan_explains_and_sweeps(project):
         (("--function", "mine:slow", "--timeout", "0.3"), 1, "timed out"),
         (("--function", "mine:missing"), 2, "unknown function"),
         (("--field", "GF(6)"), 2, "GF(6)"),
+        (("--out", "out.xlsx"), 2, ".npz or .csv, not .xlsx"),
         (("--capacity", "0"), 2, "capacity"),
         (("--out", "nowhere/out.npz"), 2, "no folder"),
         (("--broker", "amqp://me:secret@127.0.0.1:{port}"), 3, "can't reach the broker"),

@@ -64,3 +64,13 @@ def test_a_path_never_stands_for_another_module_of_its_name(tmp_path, monkeypatc
     (tmp_path / "json.py").write_text("def loads(file): ...")
     with pytest.raises(InputError, match="another module is called 'json'"):
         import_function(f"{tmp_path}/json.py:loads")
+
+
+def test_a_version_covers_the_modules_that_are_imported_from_beside_it(tmp_path):
+    source = SOURCE.replace("return helper(x)", "import near; return near.g(x)")
+    (tmp_path / "near.py").write_text("from far import K\ndef g(x): return K * x")
+    versions = set()
+    for far in "K = 1", "K = 100", "K = 100  # why":
+        (tmp_path / "far.py").write_text(far)
+        versions.add(registered(tmp_path / "mine.py", source))
+    assert len(versions) == 2

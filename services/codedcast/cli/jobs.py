@@ -131,7 +131,9 @@ def _sweep(demands: Path, plot: Path | None, as_json: bool, how: dict[str, Any])
 @click.argument("demands", type=PATH)
 @options.files_option
 @options.function_options
-@option("--out", type=PATH, required=True, metavar="RESULTS.npz", help="One array for each user.")
+@option(
+    "--out", type=PATH, required=True, metavar="RESULTS.npz", help="Or a .csv, a row for each user."
+)
 @options.plan_options
 @option("--plan", type=PATH, metavar="PLAN.npz", help="Use a saved plan.")
 @options.long_option
@@ -153,9 +155,9 @@ def run(
       codedcast run weights.csv --files data/ --function risk:revalue --out results.npz
     """
     from codedcast.inputs.params import load_params
-    from codedcast.inputs.saving import check_writable, save_results
+    from codedcast.inputs.saving import check_results_path, save_results
 
-    check_writable(out)
+    check_results_path(out)
     job["params"] = load_params(params)
     result = _finish(broker, ca_file, job["servers"], lambda cluster: cluster.submit(**job))
     save_results(out, result)
@@ -186,9 +188,9 @@ def mapreduce(
       codedcast mapreduce --files books/ --by-key --out counts.json \\
         --mapper codedcast.examples.wordcount:words --reducer codedcast.examples.wordcount:total
     """
-    from codedcast.inputs.saving import check_writable, save_by_key, save_results
+    from codedcast.inputs.saving import check_results_path, save_by_key, save_results
 
-    check_writable(out)
+    check_results_path(out, by_key=job["by_key"])
     result = _finish(broker, ca_file, job["nodes"], lambda cluster: cluster.mapreduce(**job))
     (save_by_key if job["by_key"] else save_results)(out, result)
     show(result.report, as_json)

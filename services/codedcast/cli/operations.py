@@ -1,5 +1,6 @@
 """The commands that open, follow and cancel jobs on a broker."""
 
+import textwrap
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from codedcast.client.results import Status
 
 _WATCH_SECONDS = 0.5
+_DETAIL_WIDTH = 70
 
 
 @click.command("open")
@@ -60,7 +62,15 @@ def open_job(
 def _table(statuses: "list[Status]") -> str:
     from tabulate import tabulate
 
-    rows = [(it.job, it.state, it.function, it.detail.partition("\n")[0]) for it in statuses]
+    rows = [
+        (
+            it.job,
+            it.state,
+            it.function,
+            textwrap.shorten(it.detail, _DETAIL_WIDTH, placeholder=" ..."),
+        )
+        for it in statuses
+    ]
     headers = ("job", "state", "function", "detail")
     return tabulate(rows, headers, disable_numparse=True) if rows else "There are no jobs."
 

@@ -138,5 +138,6 @@ class Remote:
         raise InputError(
             f"workers can't run {name_of(function)}, because no code is sent over a broker. Define "
             "it in a module with @codedcast.subfunction, and start the workers with "
-            "`codedcast worker --module MODULE`. Pass values that change as `params`"
+            "`codedcast worker --module MODULE` or `make up MODULE=...`. "
+            "Pass values that change as `params`"
         )

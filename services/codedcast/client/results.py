@@ -54,8 +54,9 @@ class Report:
 
     def __str__(self) -> str:
         repairs = f" and {self.retransmissions:,} repairs" if self.retransmissions else ""
+        aim = ", chosen for speed" if self.reason else ""
         return (
-            f"{self.scheme}: sent {self.transmissions:,} transmissions{repairs} "
+            f"{self.scheme}{aim}: sent {self.transmissions:,} transmissions{repairs} "
             f"({_size(self.transmitted_bytes)}) in {self.seconds:.3g} s{self._best_uncoded()}"
         )
 

@@ -77,7 +77,8 @@ def _converted(values: object, role: str) -> Array:
                 refuse(role, "be numeric", item)
     elif array.dtype.kind not in "biufc":
         text = (item for item in np.array(values, dtype=object).flat if isinstance(item, str))
-        refuse(role, "be numeric", next(text, values))
+        hint = " (a function can parse a file's bytes)" if isinstance(values, bytes) else ""
+        refuse(role, f"be numeric{hint}", next(text, values))
     return array
 
 

@@ -21,7 +21,14 @@ def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> l
     elif names is None:
         targets = _by_number(files, demands.ordered, count)
     else:
-        targets = _by_name(files, names)
+        try:
+            targets = _by_name(files, names)
+        except InputError as error:
+            if demands.users and set(map(as_text, demands.users)) <= set(map(as_text, names)):
+                raise InputError(
+                    f"{error} The rows are named after files: transpose them"
+                ) from None
+            raise
     if targets is None and width != count:
         raise InputError(
             f"the demands have weights for {width:,} files, but there are {count:,}. "

@@ -118,12 +118,7 @@ def from_pairs(
     """Demands from entries whose files were numbered as they first appeared."""
     shape = len(users), len(files)
     demands = from_entries(rows, columns, values, shape, field, users, files)
-    # Where every user lists every file in one order, that order is as good as a header.
-    ordered = len(values) == len(users) * len(files) and bool(
-        (columns[np.argsort(rows, kind="stable")].reshape(shape) == np.arange(len(files))).all()
-    )
-    ordered = ordered and all(isinstance(file, str) for file in files)
-    return Demands(demands.matrix, field, users, files, ordered)
+    return Demands(demands.matrix, field, users, files, ordered=False)
 
 
 def _labelled(

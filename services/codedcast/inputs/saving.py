@@ -1,6 +1,8 @@
 """Write output files so that each appears whole or not at all."""
 
+import csv
 import errno
+import io
 import json
 import os
 import re
@@ -43,10 +45,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) -> None:
-    """Write a .npz at exactly `path`, with one array for each user, keyed by `str(name)`."""
+    """Write a .npz at exactly `path`, with an array for each `str(name)`, or a .csv of rows."""
     arrays = {str(name): _as_array(value) for name, value in results.items()}
     if len(arrays) < len(results):
         raise InputError("two users' names are the same as text, so their results can't be saved")
+    if Path(path).suffix.lower() == ".csv":
+        _save_table(path, arrays)
+        return
     for name, array in arrays.items():
         shadowed = name.endswith(".npy") and f"{name}.npy" in arrays
         if shadowed or array.dtype.hasobject or re.search("[\0\ud800-\udfff]", name):
@@ -61,6 +66,22 @@ def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) ->
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
+def _save_table(path: str | os.PathLike[str], arrays: dict[str, Array]) -> None:
+    with atomic_write(path) as file, io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
+        for name, array in arrays.items():
+            # A spreadsheet would run such a name as a formula.
+            label = f"'{name}" if name.lstrip(" ").startswith(tuple("=+-@\t\r")) else name
+            csv.writer(text).writerow([label, *array.ravel().tolist()])
+
+
+def check_results_path(path: Path, *, by_key: bool = False) -> None:
+    """Refuse, before the job starts, a name that promises another format than would be written."""
+    suffixes = (".json",) if by_key else (".npz", ".csv")
+    if path.suffix.lower() not in ("", *suffixes):
+        raise InputError(f"these results are written as {' or '.join(suffixes)}, not {path.suffix}")
+    check_writable(path)
+
+
 def _as_array(value: object) -> Array:
     # NumPy would read bytes as a string, and drop the zeros at their end.
     return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
@@ -73,13 +94,15 @@ def save_by_key(path: str | os.PathLike[str], results: Mapping[Any, object]) -> 
             key.decode() if isinstance(key, bytes) else str(key): value
             for key, value in results.items()
         }
-        text = json.dumps(named, sort_keys=True, indent=0, default=lambda it: it.tolist())
+        text = json.dumps(
+            named, sort_keys=True, indent=0, ensure_ascii=False, default=lambda it: it.tolist()
+        )
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"JSON can't hold these results: {error}") from error
     if len(named) < len(results):
         raise InputError("two keys are the same as text, so their results can't be saved")
     with atomic_write(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))
 
 
 @contextmanager

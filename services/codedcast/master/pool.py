@@ -81,13 +81,14 @@ class Pool:
                 return (
                     f"unknown function {function.name}: the workers have "
                     f"{', '.join(known[:20]) or 'no functions'}. Mark it with "
-                    f"@codedcast.subfunction, and start them with `--module {module}`"
+                    f"@codedcast.subfunction, and start them with `--module {module}` "
+                    "or `make up MODULE=...`"
                 ), True
             if function.version and function.version not in versions:
                 return (
                     f"version mismatch: this job needs version {function.version} of "
                     f"{function.name}, but the workers run {', '.join(sorted(versions))}. "
-                    "Restart them with the same code"
+                    "Restart them with the same code, as `make up MODULE=...` does"
                 ), False
         return f"no one worker has all of {', '.join(it.name for it in functions)}", True
 

@@ -1,11 +1,7 @@
 """Functions are known by name and version, because no code travels over the broker."""
 
-import ast
 import functools
-import hashlib
 import importlib
-import inspect
-import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -14,6 +10,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, overload
 
 from codedcast.errors import InputError
+from codedcast.node.versions import source_digest
 
 UserFunction = Callable[..., Any]
 F = TypeVar("F", bound=UserFunction)
@@ -40,13 +37,13 @@ def subfunction(function: Any = None, /, *, version: str | None = None) -> Any:
     """Let workers that are started with this function's module run it.
 
     A job runs only on workers that have the caller's version of the function. By default that is
-    a digest of its source, and of the definitions in its module that it uses. Give `version` if
-    it also depends on something else that changes.
+    a digest of its source, and of what it uses of its module and of the modules beside that. Give
+    `version` if it also depends on something else that changes, such as a library.
     """
     if function is None:
         return functools.partial(subfunction, version=version)
     name = name_of(function)
-    REGISTRY[name] = Registered(name, str(version or _source_digest(function)), function)
+    REGISTRY[name] = Registered(name, str(version or source_digest(function)), function)
     return function
 
 
@@ -64,66 +61,6 @@ def name_of(function: UserFunction) -> str:
         elif path := getattr(main, "__file__", None):
             module = Path(path).stem
     return f"{module}:{getattr(function, '__qualname__', type(function).__name__)}"
-
-
-def _source_digest(function: UserFunction) -> str:
-    """Comments, layout and unrelated lines, such as a broker's URL, make no difference."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    if code is None:
-        return ""
-    linecache.checkcache(code.co_filename)
-    source = "".join(linecache.getlines(code.co_filename))
-    statements = _statements(source)
-    wanted = {function.__qualname__.partition(".")[0]}
-    used: set[int] = set()
-    while found := {at for at, it in enumerate(statements) if it.binds & wanted} - used:
-        used |= found
-        wanted = wanted.union(*(statements[at].reads for at in found))
-    text = "\n".join(statements[at].text for at in sorted(used))
-    return hashlib.sha256(text.encode()).hexdigest()[:12] if text else ""
-
-
-class _Statement(NamedTuple):
-    text: str
-    binds: set[str]
-    reads: set[str]
-
-
-@functools.lru_cache(8)
-def _statements(source: str) -> list[_Statement]:
-    """A module's top-level statements, with the names that each may change."""
-    try:
-        body = ast.parse(source).body
-    except SyntaxError:  # A notebook's cell.
-        return []
-    return [_statement(node) for node in body if not _is_main_guard(node)]
-
-
-def _is_main_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
-
-
-def _statement(node: ast.stmt) -> _Statement:
-    parts = list(ast.walk(node))
-    names = [it for it in parts if isinstance(it, ast.Name)]
-    binds = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    reads = {name.id for name in names} - binds
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        local = {it.arg for it in parts if isinstance(it, ast.arg)}
-        return _Statement(ast.unparse(node), {node.name}, reads - local)
-    for part in parts:
-        match part:
-            case ast.alias():
-                binds.add((part.asname or part.name).partition(".")[0])
-            case ast.FunctionDef() | ast.ClassDef():
-                binds.add(part.name)
-            case (
-                ast.Subscript(value=changed, ctx=ast.Store())
-                | ast.Attribute(value=changed, ctx=ast.Store())
-                | ast.Expr(value=ast.Call(func=ast.Attribute(value=changed)))
-            ):
-                binds |= {it.id for it in ast.walk(changed) if isinstance(it, ast.Name)}
-    return _Statement(ast.unparse(node), binds, reads)
 
 
 def import_module(name: str) -> ModuleType:

@@ -44,6 +44,8 @@ class Problem:
 
     @cached_property
     def column_sizes(self) -> Array:
+        if self.full:
+            return np.full(self.matrix.shape[1], self.matrix.shape[0])
         return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
 
     @cached_property

@@ -111,6 +111,11 @@ class _Grid:
             self.file_place * choice.file_groups // self.files,
         )
 
+    def cells(self, choice: Choice) -> Array:
+        """The cell of each non-zero. Neighbouring cells share files."""
+        row, column = self.groups(choice)
+        return np.asarray(column * choice.user_groups + row)
+
     def load(self, choice: Choice) -> _Load:
         down, across = choice.user_groups, choice.file_groups
         height, width = ceil_div(self.users, down), ceil_div(self.files, across)
@@ -219,17 +224,18 @@ def build(matrix: csr_array, field: Field, choice: Choice) -> Plan:
     if choice.scheme == "nullspace" and not has_algebra:
         choice = Choice("unicast", choice.user_groups * choice.sharing, choice.file_groups)
     grid = _Grid(problem.matrix)
-    row, column = grid.groups(choice)
     if choice.scheme == "nullspace":
-        factors, server = _coded(problem, choice, column * choice.user_groups + row)
+        factors, server = _coded(problem, choice, grid.cells(choice))
     elif choice.scheme == "broadcast":
         group_of = np.zeros(matrix.shape[1], np.int64)
-        group_of[problem.files] = column
+        group_of[problem.files] = grid.groups(choice)[1]
         columns = problem.transpose
         factors, server = _sums(columns, group_of[columns.users])
         factors = factors.transpose()
+    elif grid.full:
+        factors, server = _full_sums(problem, choice)
     else:
-        factors, server = _sums(problem, column * choice.user_groups + row)
+        factors, server = _sums(problem, grid.cells(choice))
     server = np.cumsum(np.bincount(server) > 0)[server] - 1
     if grid.full and choice.scheme != "nullspace":
         capacity = ceil_div(grid.files, choice.file_groups)
@@ -255,6 +261,18 @@ def _sums(problem: Problem, cell: Array) -> tuple[Factors, Array]:
     heard = Lines.units(problem.users[starts], like=weights)
     mixed = Lines(np.diff(bounds), files, weights)
     return Factors(heard, mixed, np.full(len(starts), UNCODED)), cell[starts]
+
+
+def _full_sums(problem: Problem, choice: Choice) -> tuple[Factors, Array]:
+    """`_sums` for a matrix with no zeros, whose weights need not be looked at."""
+    users, files = problem.matrix.shape
+    widths = np.bincount(np.arange(files) * choice.file_groups // files)
+    groups = np.flatnonzero(widths)
+    user, group = np.repeat(np.arange(users), len(groups)), np.tile(groups, users)
+    heard = Lines.units(user, like=problem.matrix.data)
+    mixed = Lines(widths[group], problem.files, problem.matrix.data)
+    cell = group * choice.user_groups + user * choice.user_groups // users
+    return Factors(heard, mixed, np.full(len(user), UNCODED)), cell
 
 
 def _coded(problem: Problem, choice: Choice, cell: Array) -> tuple[Factors, Array]:

@@ -19,6 +19,7 @@ from codedcast.errors import BrokerError, InputError
 ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED = 403, 404, 405
 _HEARTBEAT_SECONDS = 10
 _CONNECT_SECONDS = 5
+_RECEIVE_BYTES = 256 << 10
 _CLOSE_SECONDS = 1
 
 # pika logs a traceback for each failure, all of which are reported here in one line.
@@ -39,7 +40,7 @@ class Broker:
         except (ValueError, TypeError, SyntaxError, OSError):
             raise InputError(
                 "the broker's URL must look like amqp://LOGIN:PASSWORD@HOST:5672/VHOST or "
-                "amqps://..., with special characters percent-encoded"
+                "amqps://..., with special characters percent-encoded. It is not a path"
             ) from None
         if self.parameters.heartbeat is None:
             self.parameters.heartbeat = _HEARTBEAT_SECONDS
@@ -80,7 +81,10 @@ class Broker:
                     f"{self.parameters.virtual_host!r} of the broker at {self}"
                 )
             if reply_code(cause) == ACCESS_REFUSED:
-                return RefusedError(f"the login {self.login!r} lacks rights for this role: {cause}")
+                return RefusedError(
+                    f"the login {self.login!r} lacks rights for this role; each user needs an "
+                    f"account of its own, as from `make user NAME=...`: {cause}"
+                )
         last = causes[-1]
         return BrokerError(f"can't reach the broker at {self}: {str(last) or repr(last)}")
 
@@ -139,6 +143,12 @@ async def open_line(connection: AsyncioConnection) -> Line:
     return line
 
 
+def _read_in_larger_steps(connection: AsyncioConnection) -> None:
+    """pika has no setting for this, and takes ten turns of the loop for each chunk without it."""
+    stream: Any = connection._transport
+    stream._MAX_RECV_BYTES, stream._MAX_CONSUME_BYTES = _RECEIVE_BYTES, 8 * _RECEIVE_BYTES
+
+
 @contextlib.asynccontextmanager
 async def connect(broker: Broker) -> AsyncIterator[AsyncioConnection]:
     opened: asyncio.Future[object] = asyncio.Future()
@@ -151,6 +161,7 @@ async def connect(broker: Broker) -> AsyncIterator[AsyncioConnection]:
     )
     try:
         await first_of(opened, closed)
+        _read_in_larger_steps(connection)
         yield connection
     finally:
         if not (connection.is_closing or connection.is_closed):
