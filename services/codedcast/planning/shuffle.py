@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -175,27 +176,29 @@ def _segment(bundle: Bundle, sender: int) -> Segment:
 
 def _mix(sender: int, segments: list[Segment]) -> Multicast:
     """Row i need only be as long as the i-th longest segment that some receiver lacks."""
-    lacking: dict[int, list[int]] = defaultdict(list)
-    for segment in segments:
-        for receiver in segment.bundle.needers:
-            lacking[receiver].append(segment.size)
-    ranked = (sorted(sizes, reverse=True) for sizes in lacking.values())
+    longest_first = sorted(segments, key=operator.attrgetter("size"), reverse=True)
     unit = _symbol_bytes(len(segments))
-    rows = (-(-max(sizes) // unit) * unit for sizes in itertools.zip_longest(*ranked, fillvalue=0))
+    lacking: dict[int, int] = {}
+    rows: list[int] = []
+    for bundle, _, size in longest_first:
+        for receiver in bundle.needers:
+            count = lacking[receiver] = lacking.get(receiver, 0) + 1
+            if count > len(rows):
+                rows.append(size + -size % unit)
     return Multicast(sender, tuple(sorted(lacking)), tuple(segments), tuple(rows))
 
 
 def multicasts(
-    layout: Layout, sizes: Array, *, coded: bool, node: int | None = None
+    layout: Layout, sizes: Array, *, coded: bool, node: int | None = None, sent: bool = True
 ) -> Iterator[Multicast]:
-    """The whole shuffle for values of `sizes`, or what `node` sends and hears, in a fixed order."""
+    """The whole shuffle for values of `sizes`, or what `node` sends or hears, in a fixed order."""
     for members, bundles in _bundles(layout, sizes, node).items():
-        for sender in members:
+        for sender in (it for it in members if node is None or (it == node) == sent):
             held = (_segment(bundle, sender) for bundle in bundles if sender in bundle.holders)
             segments = [segment for segment in held if segment.size]
             for mixed in [segments] if coded and segments else ([it] for it in segments):
                 multicast = _mix(sender, mixed)
-                if node is None or node == sender or node in multicast.receivers:
+                if sent or node in multicast.receivers:
                     yield multicast
 
 

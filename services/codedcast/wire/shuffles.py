@@ -32,5 +32,5 @@ class View:
         self.files = self.layout.files_of(self.node, len(self.sizes))
         self._coded = view.coded
 
-    def multicasts(self) -> Iterator[Multicast]:
-        return multicasts(self.layout, self.sizes, coded=self._coded, node=self.node)
+    def multicasts(self, *, sent: bool) -> Iterator[Multicast]:
+        return multicasts(self.layout, self.sizes, coded=self._coded, node=self.node, sent=sent)

@@ -38,19 +38,22 @@ def _inverse(symbol_bytes: int, columns: tuple[int, ...]) -> Array:
 
 
 def _combine(weights: Array, rows: Array, symbol_bytes: int) -> Array:
-    if len(weights) == 1 and (weights == 1).all():
-        # A plain XOR, which is all that one replica needs, spares a worker loading the kernels.
-        return np.asarray(np.bitwise_xor.reduce(rows, axis=0, keepdims=True))
     symbols = np.ascontiguousarray(rows).view(f"<u{symbol_bytes}")
     return _field(symbol_bytes).combine(weights, symbols).view(np.uint8)
 
 
 def _mix_held(multicast: Multicast, held: list[int], height: int, read: Reader) -> Array:
     """The share of the first `height` rows that comes from the segments `held`."""
-    padded = np.zeros((len(held), multicast.rows[0]), np.uint8)
-    for row, column in zip(padded, held, strict=True):
-        segment = multicast.segments[column]
-        np.concatenate(read(segment), out=row[: segment.size])
+    # The first row is a plain XOR. That is all that one replica needs, and loads no kernel.
+    padded = np.zeros((len(held) if height > 1 else 1, multicast.rows[0]), np.uint8)
+    for place, column in enumerate(held):
+        row, start = padded[place % len(padded)], 0
+        for stretch in read(multicast.segments[column]):
+            part = row[start : start + len(stretch)]
+            part ^= stretch
+            start += len(stretch)
+    if height == 1:
+        return padded
     weights = _vandermonde(multicast.symbol_bytes, height, len(multicast.segments))
     return _combine(weights[:, held], padded, multicast.symbol_bytes)
 

@@ -9,12 +9,14 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.node.store import Stored, read
-from codedcast.planning.shuffle import Bundle, Segment, group_sizes
+from codedcast.planning.shuffle import Bundle, Multicast, Segment, group_sizes
 from codedcast.wire import pb, values
 from codedcast.wire.blobs import Blob, content_key, multicast_key, pieces
 from codedcast.wire.shuffles import View, pack_table, unpack_layout, unpack_table
 from codedcast.worker import coding, keyed
 from codedcast.worker.order import KEEP, Emission, Emissions, Order
+
+_MOST_OPEN_FILES = 128
 
 
 def map_files(order: Order) -> Emissions:
@@ -62,8 +64,7 @@ class _Mapped:
         self._stored = dict(zip(view.files, blobs, strict=False))
         self.group_sizes = group_sizes(view.layout, view.sizes)
         self._ends = np.cumsum(self.group_sizes, axis=1)
-        # Each mapping holds a file open, and its pages in memory.
-        self._open = functools.lru_cache(8)(
+        self._open = functools.lru_cache(_MOST_OPEN_FILES)(
             lambda file: np.frombuffer(read(self._stored[file]), np.uint8)
         )
 
@@ -72,8 +73,8 @@ class _Mapped:
 
     def run(self, file: int, group: int) -> Array:
         """One file's values for one group of partitions."""
-        end = self._ends[file, group]
-        return np.asarray(self._open(file)[end - self.group_sizes[file, group] : end])
+        end = self._ends.item(file, group)
+        return self._open(file)[end - self.group_sizes.item(file, group) : end]
 
     def runs_of(self, bundle: Bundle) -> Iterator[tuple[int, int, int, int]]:
         """The file, group, start and size of each run, in the bundle's order."""
@@ -81,7 +82,7 @@ class _Mapped:
         start = 0
         for group in bundle.groups:
             for file in files:
-                size = int(self.group_sizes[file, group])
+                size = self.group_sizes.item(file, group)
                 yield file, group, start, size
                 start += size
 
@@ -100,9 +101,14 @@ def shuffle(order: Order) -> Emissions:
     mapped = _Mapped(view, order.inputs)
     only, addresses = set(work.only), list(work.addresses)
     by_audience = defaultdict(list)
-    for multicast in view.multicasts():
+
+    def turn(multicast: Multicast) -> list[int]:
+        """Each node begins with the next, or all would fill one downlink at a time."""
+        return sorted((node - view.node) % view.layout.nodes for node in multicast.receivers)
+
+    for multicast in sorted(view.multicasts(sent=True), key=turn):
         key = multicast_key(work.view.attempt, multicast.name)
-        if multicast.sender == view.node and (not only or key in only):
+        if not only or key in only:
             audience = {addresses[node] for node in multicast.receivers} - {""}
             by_audience[tuple(sorted(audience))].append((key, multicast))
     for to, listed in by_audience.items():
@@ -117,8 +123,7 @@ def _receive(
 ) -> dict[tuple[int, int], Array]:
     """The runs that this node did not map, by file and group."""
     bundles: dict[Bundle, Array] = {}
-    heard = (multicast for multicast in view.multicasts() if multicast.sender != view.node)
-    for multicast, stored in zip(heard, blobs, strict=True):
+    for multicast, stored in zip(view.multicasts(sent=False), blobs, strict=True):
         blob = read(stored)
         counts.deliveries += len(multicast.rows)
         counts.delivered_bytes += len(blob)

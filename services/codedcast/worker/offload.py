@@ -7,12 +7,13 @@ value, and the other process is barred from importing them. What then fails ther
 import os
 import sys
 import threading
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from codedcast.node.functions import UserFunction
-from codedcast.worker.order import guarded
+# This module imports little, since the other process starts by importing it.
+UserFunction = Callable[..., Any]
 
 _registry_lock = threading.Lock()
 _current: list[UserFunction] = []
@@ -62,4 +63,4 @@ def call(parcel: Parcel | None, arguments: tuple[object, ...]) -> object:
         os.environ.clear()
         os.environ.update(parcel.environment)
         _current[:] = [cloudpickle.loads(parcel.pickled)]
-    return guarded(_current[0], *arguments)
+    return _current[0](*arguments)

@@ -122,7 +122,7 @@ class _Execution:
         pool, parcel, self._unsent = self._pool, self._unsent, None
         try:
             return pool.submit(offload.call, parcel, arguments).result()
-        except Exception as error:
+        except BaseException as error:  # The function may have called `sys.exit`.
             if not (self._stopped or isinstance(error, BrokenProcessPool)):
                 raise _FailedElsewhereError from None
             self._pool = None

@@ -131,7 +131,7 @@ def test_bad_demands_are_refused_with_their_cause(source, message):
         ({"u": {2: 5, 0: 7}}, None, [7, 0, 5]),
         ({"u": {"2": 5, "0": 7}}, None, [7, 0, 5]),
         ({"u": {"3": 5, "1": 7, "2": 6}}, None, [7, 6, 5]),
-        ({"u": {"z": 1, "y": 2, "x": 3}}, None, [1, 2, 3]),
+        ({"u": {"x": 1, "y": 2, "z": 3}}, None, [1, 2, 3]),
         ({"u": {"f1": 1, "f2": 2}, "v": {"f10": 3}}, None, [1, 2, 0]),
         (pd.Series([1, 2, 3], [2021, 2022, 2020]), None, [1, 2, 3]),
     ],
@@ -154,6 +154,7 @@ def test_alignment(source, names, expected):
         ({"u": {1: 1, 2: 1, 3: 1}}, None, "file 3.*0 to 2"),
         ({"u": {-1: 1}}, None, "file -1"),
         ({"u": {"1": 1, "2": 1}}, None, "2 files, but there are 3"),
+        ({"u": {"z": 3, "y": 2, "x": 1}}, None, "no fixed order"),
         ({"u": {"c": 1}, "v": {"a": 1, "b": 1}}, None, "no fixed order"),
     ],
 )
