@@ -1,6 +1,6 @@
 """TeraSort on 16 nodes whose shuffle is bound by their links, and 1 GB on 4 nodes for memory.
 
-A shaped run takes up to 40 s and its links fix its time, so only the coded one is repeated.
+A shaped run takes up to two minutes and its links fix its time, so only the coded one is repeated.
 """
 
 import functools
@@ -91,5 +91,5 @@ def _memory(site, size, nodes=4):
 
 def measure(quick):
     with Site(shaped=True) as site:
-        yield from _shaped(site, *((5, 2_000_000, 0) if quick else (16, 160_000_000, 2)))
+        yield from _shaped(site, *((5, 2_000_000, 0) if quick else (16, 320_000_000, 1)))
         yield from _memory(site, 50_000_000 if quick else 1_000_000_000)
