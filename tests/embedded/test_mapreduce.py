@@ -141,6 +141,7 @@ def test_a_mapper_that_differs_between_nodes_is_caught(cluster):
     [
         (lambda *_: [b""], {}, "each of 4 partitions, not 1"),
         (lambda _, n: ["text"] * n, {}, "bytes or a plain array, not str"),
+        (lambda _: [], {}, "by_key=True"),
         (lambda _: [1], {"by_key": True}, "pairs"),
         (lambda _: [(float("nan"), 1)], {"by_key": True}, "NaN"),
         (None, {"nodes": 3, "redundancy": 4}, "exceed"),

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from codedcast.client.cluster import Cluster
     from codedcast.client.job import Job
     from codedcast.client.results import Result
+    from codedcast.inputs.matrix import Demands
 
 _PLAN_KEYS = ("scheme", "field", "rate", "lower_bound", "converse", "alternatives")
 _COST_KEYS = ("capacity", "fanout", "deliveries", "evaluations")
@@ -80,18 +81,20 @@ def plan(
       codedcast plan weights.csv --capacity 8 --fanout 4 --plot plan.png
     """
     from codedcast.client import planner
+    from codedcast.inputs.demands import load_demands
     from codedcast.inputs.saving import atomic_write, check_writable
 
     for path in filter(None, (save, plot)):
         check_writable(path)
+    loaded = load_demands(demands, how.pop("field"), how.pop("long"))
     if sweep:
         if save or how["servers"] or how["scheme"] != "auto":
             raise InputError(
                 "--sweep makes many plans, so it takes no --save, --servers or --scheme"
             )
-        _sweep(demands, plot, as_json, how)
+        _sweep(loaded, plot, as_json, how)
         return
-    made = planner.plan(demands, **how)
+    made = planner.plan(loaded, **how)
     if save:
         from codedcast.planning.storage import plan_to_bytes
 
@@ -101,7 +104,7 @@ def plan(
         from codedcast.planning.plots import plot_plan
 
         with atomic_write(plot) as file:
-            plot_plan(made, file)
+            plot_plan(made, file, loaded.users, loaded.files)
     if as_json:
         figures = {key: getattr(made, key) for key in (*_PLAN_KEYS, *_COST_KEYS)}
         show(figures | {"servers": made.server_count}, as_json)
@@ -111,12 +114,10 @@ def plan(
         show(explain(made), as_json)
 
 
-def _sweep(demands: Path, plot: Path | None, as_json: bool, how: dict[str, Any]) -> None:
-    from codedcast.inputs.demands import load_demands
+def _sweep(loaded: "Demands", plot: Path | None, as_json: bool, how: dict[str, Any]) -> None:
     from codedcast.inputs.saving import atomic_write
     from codedcast.planning.explain import sweep
 
-    loaded = load_demands(demands, how["field"], how["long"])
     fixed = (None if how[name] is None else [how[name]] for name in ("capacity", "fanout"))
     swept = sweep(loaded.matrix, loaded.field, *fixed)
     if plot:

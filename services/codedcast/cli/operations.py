@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.5
 _DETAIL_WIDTH = 70
+_PATIENCE_SECONDS = 3
 
 
 @click.command("open")
@@ -45,6 +46,7 @@ def open_job(
     Example:
       codedcast open --broker amqp://localhost --users ana,bo --files data/ --function risk:revalue
     """
+    import concurrent.futures
     import dataclasses
 
     from codedcast.inputs.params import load_params
@@ -55,6 +57,9 @@ def open_job(
         if not (wait and as_json):
             show({"job": opened.id}, as_json, opened.id)
         if wait:
+            concurrent.futures.wait([opened], _PATIENCE_SECONDS)
+            if not opened.done() and opened.status and opened.status.waiting_for:
+                click.echo(f"waiting {opened.status.detail}", err=True)
             report = opened.watch().report
             show({"job": opened.id} | dataclasses.asdict(report), as_json, str(report))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import inspect
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -35,6 +36,13 @@ def connect(
     if not isinstance(url, str) or workers is not None:
         raise InputError("give either a broker's URL as text, or a number of embedded workers")
     return Cluster(Remote(url, ca_file))
+
+
+def _takes_one_argument(function: Function) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    arguments = inspect.getfullargspec(function)
+    return len(arguments.args) == 1 and not arguments.varargs
 
 
 class Cluster:
@@ -158,6 +166,8 @@ class Cluster:
         timeout: float | None = None,
     ) -> Job:
         """Start a MapReduce job. `codedcast.mapreduce` explains the arguments."""
+        if not by_key and _takes_one_argument(mapper):
+            raise InputError("a mapper takes (file, partitions), or only a file with by_key=True")
         if redundancy is None:
             redundancy = 1 if nodes in (1, 2) else 2
         layout = Layout(nodes, nodes if partitions is None else partitions, redundancy, replicas)

@@ -229,7 +229,6 @@ class MasterMachine(Machine):
                 name=label_of(worker.address),
                 release=worker.heartbeat.release,
                 functions=worker.heartbeat.functions,
-                tasks=len(worker.tasks),
             )
             for worker in self.pool.eligible(())
         ]

@@ -1,5 +1,6 @@
 """Pictures of a plan and of a sweep. matplotlib is imported only to draw."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -24,9 +25,12 @@ _COLOURS = (
     "#17becf",
 )
 _PIXELS = 240
+_MOST_NAMES = 30
+
+Names = Sequence[object] | None
 
 
-def plot_plan(plan: Plan, file: File) -> None:
+def plot_plan(plan: Plan, file: File, users: Names = None, files: Names = None) -> None:
     """Draw D = C·A, with each coded piece in one colour in all three."""
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
@@ -45,6 +49,14 @@ def plot_plan(plan: Plan, file: File) -> None:
     _draw(left, demands, "D: demands", "user", "subfunction")
     _draw(middle, heard.T, "C: decoding", "user", "transmission")
     _draw(right, mixed, "A: encoding", "transmission", "subfunction")
+    for names, turn, axes in (
+        (users, 0, (left.yaxis, middle.yaxis)),
+        (files, 90, (left.xaxis, right.xaxis)),
+    ):
+        if names and len(names) <= _MOST_NAMES:
+            for axis in axes:
+                texts = [f"{name!s:.24}" for name in names]
+                axis.set_ticks(range(len(names)), texts, rotation=turn, parse_math=False)
     figure.suptitle(
         f"{plan.scheme}: {plan.rate:,} transmissions from {plan.server_count:,} servers "
         f"(capacity {plan.capacity:,}, fanout {plan.fanout:,})"

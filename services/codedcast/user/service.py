@@ -97,7 +97,8 @@ class UserService(Service):
         named = ", ".join(others) or "nobody else"
         unnamed = invitation.user_count - 1 - len(others)
         more = f" and {unnamed} more" if unnamed > 0 else ""
-        log.info("invited to job %s with %s%s", invitation.job, named, more)
+        function = invitation.function or "no function"
+        log.info("%r: invited to job %s with %s%s", function, invitation.job, named, more)
 
     def _on_ended(self, action: Ended) -> None:
         if action.error:

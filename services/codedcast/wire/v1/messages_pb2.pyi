@@ -261,16 +261,14 @@ class Status(_message.Message):
 class Overview(_message.Message):
     __slots__ = ("release", "workers", "jobs", "mismatches")
     class Worker(_message.Message):
-        __slots__ = ("name", "release", "functions", "tasks")
+        __slots__ = ("name", "release", "functions")
         NAME_FIELD_NUMBER: _ClassVar[int]
         RELEASE_FIELD_NUMBER: _ClassVar[int]
         FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
-        TASKS_FIELD_NUMBER: _ClassVar[int]
         name: str
         release: str
         functions: _containers.RepeatedCompositeFieldContainer[Function]
-        tasks: int
-        def __init__(self, name: _Optional[str] = ..., release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., tasks: _Optional[int] = ...) -> None: ...
+        def __init__(self, name: _Optional[str] = ..., release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ...) -> None: ...
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
