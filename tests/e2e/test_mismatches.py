@@ -23,7 +23,9 @@ NEWER = "import codedcast.wire.packet as it; it.PROTOCOL += 1"
 MODEL = """
 import numpy as np
 import codedcast
-from scale import SCALE
+from pathlib import Path
+
+SCALE = int(Path(__file__).with_name("scale.txt").read_text())
 
 @codedcast.subfunction
 def price(seed):
@@ -32,9 +34,9 @@ def price(seed):
 
 
 def write_model(folder, offset=0, scale=1):
-    """`offset` is in the function's source. `scale` is out of sight, in another module."""
+    """`offset` is in the function's source. `scale` is out of sight, in a file of data."""
     folder.mkdir(exist_ok=True)
-    (folder / "scale.py").write_text(f"SCALE = {scale}")
+    (folder / "scale.txt").write_text(str(scale))
     (folder / "model.py").write_text(MODEL.format(offset=offset))
     return str(folder / "model.py")
 
