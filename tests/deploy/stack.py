@@ -19,7 +19,14 @@ _CALLERS_SETTINGS = {"MODULE", "WORKERS", "WORKER_IMAGE", "MAKEFLAGS", "COMPOSE_
 
 def make(*arguments, **options):
     """The tests' environment is already installed."""
-    return run("make", f"VENV={VENV}", f"--old-file={VENV}/.runtime", *arguments, **options)
+    return run(
+        "make",
+        "--no-print-directory",
+        f"VENV={VENV}",
+        f"--old-file={VENV}/.runtime",
+        *arguments,
+        **options,
+    )
 
 
 class Stack:

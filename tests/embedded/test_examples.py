@@ -9,7 +9,6 @@ import pytest
 
 import codedcast
 from codedcast.examples import digits, parity, risk, terasort, wordcount
-from tests.support.processes import ROOT
 
 TEXTS = [path.read_bytes() for path in sorted(Path(re.__file__).parents[1].glob("[a-c]*.py"))][:17]
 
@@ -61,6 +60,8 @@ def test_terasort_agrees_with_a_numpy_sort():
         ("terasort", "in order: True"),
     ],
 )
-def test_each_example_runs_as_a_script(example, shows):
-    command = [sys.executable, "-m", f"codedcast.examples.{example}", ROOT / "docs"]
+def test_each_example_runs_as_a_script(example, shows, tmp_path):
+    for number, text in enumerate(TEXTS):
+        (tmp_path / f"{number}.txt").write_bytes(text)
+    command = [sys.executable, "-m", f"codedcast.examples.{example}", tmp_path]
     assert shows in subprocess.check_output(command, text=True)
