@@ -194,3 +194,11 @@ def test_a_call_that_moves_to_a_process_sees_the_callers_state(tmp_path, name, m
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     total, moved = map(float, output.split())
     assert (total, moved > 0) == (2400, moves)
+
+
+def test_a_costly_mapper_may_give_an_iterator_from_another_process():
+    def mapper(file, partitions):
+        return iter([np.array(spin(file)[0])] * partitions)
+
+    result = codedcast.mapreduce(range(24), mapper, np.array, nodes=2, partitions=1)
+    assert set(result[0].tolist()) - {os.getpid()}

@@ -12,8 +12,9 @@ from codedcast.node.store import DEFAULT_BUDGET, BlobStore
 from codedcast.user.machine import Ended, Invited, UserMachine
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, user_address
+from codedcast.worker.calls import guarded
 from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
-from codedcast.worker.order import Progress, guarded
+from codedcast.worker.order import Progress
 from codedcast.worker.perform import perform
 
 

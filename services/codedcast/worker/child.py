@@ -18,7 +18,8 @@ from codedcast.wire import pb
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 from codedcast.worker import pipe
-from codedcast.worker.order import Emission, Progress, guarded
+from codedcast.worker.calls import guarded
+from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure, perform
 
 

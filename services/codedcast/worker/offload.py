@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from codedcast.worker.calls import guarded
+
 # This module imports little, since the other process starts by importing it.
 UserFunction = Callable[..., Any]
 
@@ -63,4 +65,4 @@ def call(parcel: Parcel | None, arguments: tuple[object, ...]) -> object:
         os.environ.clear()
         os.environ.update(parcel.environment)
         _current[:] = [cloudpickle.loads(parcel.pickled)]
-    return _current[0](*arguments)
+    return guarded(_current[0], *arguments)

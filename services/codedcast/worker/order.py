@@ -1,11 +1,10 @@
 """A task as a runner sees it: everything is at hand, and the result is a series of packets."""
 
-import traceback
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from codedcast.errors import Error, JobError
+from codedcast.errors import Error
 from codedcast.node.functions import UserFunction
 from codedcast.node.store import Stored, read
 from codedcast.wire import pb, values
@@ -60,19 +59,6 @@ class Progress:
 
     def stop(self) -> None:
         self._cells[self._STOPPED] = 1
-
-
-def guarded(function: UserFunction, *arguments: object) -> Any:
-    """Call user code. Whatever it raises, even SystemExit, becomes a JobError."""
-    try:
-        value = function(*arguments)
-        # A generator's body is user code too.
-        return list(value) if hasattr(value, "__next__") else value
-    except BaseException as error:
-        frames = error.__traceback__.tb_next if error.__traceback__ else None
-        trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-        summary = traceback.format_exception_only(error)[-1].strip()
-        raise JobError(f"{summary}\n\n{trace}") from None
 
 
 @dataclass

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from codedcast.errors import JobError
 from codedcast.node.functions import UserFunction
 from codedcast.worker.blas import one_blas_thread
+from codedcast.worker.calls import guarded
 from codedcast.worker.machine import Run
-from codedcast.worker.order import Emission, Progress, StoppedError, guarded
+from codedcast.worker.order import Emission, Progress, StoppedError
 from codedcast.worker.perform import perform
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class _Execution:
         pool, parcel, self._unsent = self._pool, self._unsent, None
         try:
             return pool.submit(offload.call, parcel, arguments).result()
-        except BaseException as error:  # The function may have called `sys.exit`.
+        except Exception as error:
             if not (self._stopped or isinstance(error, BrokenProcessPool)):
                 raise _FailedElsewhereError from None
             self._pool = None
