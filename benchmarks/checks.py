@@ -9,7 +9,7 @@ import codedcast
 from benchmarks.harness.figures import Figure, times
 from benchmarks.harness.measuring import race
 from benchmarks.harness.workloads import standard
-from codedcast.master.plans import Prepared
+from codedcast.master.prepared import Prepared
 from codedcast.planning import checks
 from codedcast.worker.outputs import Outputs
 

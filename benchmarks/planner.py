@@ -15,7 +15,7 @@ from codedcast.planning.limits import Limits
 from codedcast.planning.peeling import Shape, peeling_table
 from codedcast.planning.planner import make_plan
 from codedcast.planning.storage import check_plan
-from codedcast.planning.timing import Costs, build, choose
+from codedcast.planning.timing import Costs, Grid, build, choose
 
 GRID_LIMITS = (1, 2, 3, 4, 6, 8, 12, 16)
 GRID_SAMPLE = 4000
@@ -141,7 +141,7 @@ def latency():
     matrices += [sparse(1000, 10_000, 50_000), sparse(10_000, 100_000, 500_000)]
     for matrix in matrices:
         took = seconds(
-            lambda matrix=matrix: finished(build(matrix, REAL, choose(matrix, Costs(8)))), 9
+            lambda matrix=matrix: finished(build(matrix, REAL, choose(Grid(matrix), Costs(8)))), 9
         )
         rows.append((f"for time, {matrix.nnz:,} weights", *matrix.shape, took * 1e3))
     print(tabulate(rows, ("plan", "users", "files", "ms"), floatfmt=".3g"))

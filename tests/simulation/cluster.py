@@ -65,7 +65,7 @@ class Cluster:
         return [node for node in self.world.nodes.values() if isinstance(node, kind)]
 
     def submit(self, job):
-        self.client.feed(Submit(job.request.spec, job.request.blobs))
+        self.client.feed(Submit(job.request.spec, job.request.blobs, job.request.weights))
 
     def ask(self, question, client=None):
         client, token = client or self.client, object()
@@ -127,7 +127,7 @@ class Cluster:
     def _check_privacy(self, _sender, to, packet):
         header = packet.header
         if isinstance(header, pb.Assign) and header.HasField("mix"):
-            self._check_private_mixes(header)
+            self._check_private_mixes(header, packet.payload)
         for address in to:
             if role_of(address) != USER:
                 continue
@@ -147,14 +147,14 @@ class Cluster:
             else:
                 assert isinstance(header, pb.Verdict | pb.Invitation | pb.Release), "leak"
 
-    def _check_private_mixes(self, assign):
+    def _check_private_mixes(self, assign, values):
         """A private user hears only its own files, and shares nothing but raw outputs."""
         job, mix = self.jobs[assign.job], assign.mix
         audience_of = unpack_vector(mix.audience_of).tolist()
         if not (job.private and audience_of):
             return
         files = [list(job.request.spec.files).index(key) for key in assign.inputs]
-        weights = unpack_matrix(mix.weights)
+        weights = unpack_matrix(mix.weights, values)
         columns, dense = weights.block(np.arange(len(files)))
         for column, row in zip(columns.tolist(), dense.tolist(), strict=True):
             terms = {file: weight for file, weight in zip(files, row, strict=True) if weight}

@@ -16,6 +16,7 @@ from codedcast.worker.calls import guarded
 from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
 from codedcast.worker.order import Progress
 from codedcast.worker.perform import perform
+from codedcast.worker.workspace import Workspace
 
 
 class Tally(Meter):
@@ -142,7 +143,7 @@ class Worker(Node):
     def _run(self, run):
         function = self._functions.get(run.assign.function.name)
         call = function and functools.partial(guarded, function, self)
-        emissions = self.runs[run.assign.task] = perform(*run, call, Progress())
+        emissions = self.runs[run.assign.task] = perform(*run, call, Progress(), Workspace())
         self._proceed(run.assign.task, emissions)
 
     def _proceed(self, task, emissions):

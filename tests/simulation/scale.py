@@ -90,7 +90,7 @@ class Run:
         self.master.events.clear()
         self.master.seconds.clear()
         opened = world.now
-        client.feed(Submit(request.spec, request.blobs))
+        client.feed(Submit(request.spec, request.blobs, request.weights))
         assert world.run_until(lambda: client.finished, patience=60), "hang"
         journal.database.close()
         (self.finished,) = client.finished.values()

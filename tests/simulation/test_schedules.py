@@ -11,7 +11,7 @@ import pytest
 
 from codedcast.master import invited
 from codedcast.master.attempt import Attempt
-from codedcast.master.plans import Prepared
+from codedcast.master.prepared import Prepared
 from codedcast.node.machine import Retry
 from codedcast.node.store import BlobStore
 from codedcast.user.decoder import Decoder

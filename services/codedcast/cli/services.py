@@ -43,10 +43,8 @@ class _Process:
         import logging
 
         from codedcast.node import monitoring
-        from codedcast.node.allocator import reuse_freed_memory
         from codedcast.transport.amqp import Broker
 
-        reuse_freed_memory()
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         self.broker = Broker(broker, ca_file)
         self.meter = monitoring.PrometheusMeter(master=role == "master")

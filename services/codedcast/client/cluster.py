@@ -177,7 +177,7 @@ class Cluster:
     def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
         job = Job(request.spec.job, request.assemble, self._check_may_wait)
         request.spec.functions.extend(self._backend.provide(job, functions))
-        self._call(self._client.submit, job, Submit(request.spec, request.blobs))
+        self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))
         if not request.spec.linear.users:
             self._hosted.add(job)
         job.add_done_callback(self._on_done)

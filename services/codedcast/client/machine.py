@@ -18,7 +18,7 @@ from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.blobs import Blob, pieces
 from codedcast.wire.counts import add_counts
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_error
 
 _MOST_UPLOADS = 40
@@ -27,6 +27,7 @@ _MOST_UPLOADS = 40
 class Submit(NamedTuple):
     spec: pb.Open
     blobs: dict[bytes, bytes]
+    weights: Buffer
 
 
 class Ask(NamedTuple):
@@ -67,7 +68,7 @@ class _Pending:
         spec = pb.Open()
         spec.CopyFrom(self.opening.header)
         spec.MergeFrom(changes)
-        self.opening = Packet(spec)
+        self.opening = Packet(spec, self.opening.payload)
 
 
 class ClientMachine(Machine):
@@ -98,7 +99,7 @@ class ClientMachine(Machine):
         self._problem = event.problem
 
     def _on_submit(self, event: Submit) -> None:
-        opening = Packet(event.spec)
+        opening = Packet(event.spec, event.weights)
         pending = _Pending(opening, event.blobs, Retry(self.effects), self.effects.now)
         self.jobs[event.spec.job] = pending
         self.effects.emit(Send((MASTER,), opening))

@@ -21,9 +21,10 @@ from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
 from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
 from codedcast.wire import pb, values
 from codedcast.wire.addresses import escape, fresh_job_id
-from codedcast.wire.arrays import pack_matrix
+from codedcast.wire.arrays import pack_outline, raw_bytes
 from codedcast.wire.blobs import content_key
 from codedcast.wire.limits import check_open
+from codedcast.wire.packet import Buffer
 from codedcast.wire.problems import without_surrogates
 
 _LARGEST_LIMIT = 2**63
@@ -33,6 +34,7 @@ _LARGEST_LIMIT = 2**63
 class Request:
     spec: pb.Open
     blobs: dict[bytes, bytes]
+    weights: Buffer = b""
     assemble: Callable[[dict[int, Any]], dict[Any, Any]] = dict
     """Gives the results their names."""
 
@@ -141,7 +143,8 @@ def hosted_request(
     request = _linear_request(
         library, loaded.field, limits, scheme, timeout, params, has_function=has_function
     )
-    request.spec.linear.demands.CopyFrom(pack_matrix(loaded.matrix))
+    request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
+    request.weights = raw_bytes(loaded.matrix.data)
     if plan is not None:
         check_plan(plan, loaded.matrix, loaded.field)
         request.spec.linear.plan = plan_to_bytes(plan)

@@ -26,7 +26,8 @@ _STRETCH = 1 << 12
 def mix(weights: Array, vectors: Array, finite: bool) -> Array:
     """`weights @ vectors` as a new array. One dense product needs no running sums."""
     (rows, terms), length = weights.shape, vectors.shape[1]
-    if not (weights.size and terms <= _BLOCK and _is_dense(weights, vectors, finite)):
+    most = _BLOCK if vectors.dtype.kind == "c" else 2 * _BLOCK
+    if not (weights.size and terms <= most and _is_dense(weights, vectors, finite)):
         sums = RealSums(rows, length, vectors.dtype, terms)
         sums.add(np.arange(rows), 0, weights, vectors, finite=finite)
         return sums.total()

@@ -14,12 +14,21 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.master.job import Job
-from codedcast.master.plans import Measurement, Prepared, Share
+from codedcast.master.plans import Measurement
 from codedcast.master.pool import place
+from codedcast.master.prepared import Prepared, Share
 from codedcast.master.task import Task
 from codedcast.node.machine import Retry
 from codedcast.wire import pb
-from codedcast.wire.arrays import pack_dense, pack_vector, unpack_vector
+from codedcast.wire.arrays import (
+    Rows,
+    dense_rows,
+    pack_matrix,
+    pack_outline,
+    pack_vector,
+    raw_bytes,
+    unpack_vector,
+)
 from codedcast.wire.packet import MalformedError
 
 _NO_INDICES = np.zeros(0, np.int64)
@@ -39,6 +48,7 @@ class _Hearing:
 
     rows: Array
     transmissions: Array
+    weights: Rows
     retry: Retry
     serial: int = 0
     lacking: Array | None = None
@@ -74,33 +84,27 @@ class Attempt:
         self.hearings = {host: self._hearing(row) for row, host in enumerate(hosts)}
 
     def _hearing(self, row: int) -> _Hearing:
-        plan, retry = self.prepared.plan, Retry(self._job.effects)
-        if self._job.hosted:
-            return _Hearing(np.arange(len(self.users)), np.arange(plan.rate), retry)
-        start, stop = plan.decoding.indptr[row : row + 2]
-        return _Hearing(np.array([row]), plan.decoding.indices[start:stop], retry)
+        hosted = self._job.hosted
+        rows = np.arange(len(self.users)) if hosted else np.array([row])
+        transmissions, weights = self.prepared.decoding(None if hosted else row)
+        return _Hearing(rows, transmissions, weights, Retry(self._job.effects))
 
     def start(self, shares: list[Share]) -> None:
         for host in self.hearings:
             self._send_decoding(host)
         # With nothing to send, one file is evaluated to learn the shape of the zeros.
-        probe = Share(_NO_INDICES, np.zeros(1, int), pb.Matrix(rows=1))
+        probe = Share(_NO_INDICES, np.zeros(1, int), dense_rows(np.zeros((1, 0))))
         self._dispatch(shares or [probe], repair=self.tries > 0)
 
     def _send_decoding(self, host: str) -> None:
-        hearing, plan = self.hearings[host], self.prepared.plan
-        if self._job.hosted:
-            weights = self.prepared.listeners
-        else:
-            start, stop = plan.decoding.indptr[hearing.rows[0] :][:2]
-            weights = pack_dense(plan.decoding.data[start:stop, None])
+        hearing = self.hearings[host]
         decoding = pb.Decoding(
             job=self._job.id,
             attempt=self.id,
             field=self.prepared.field.name,
             users=pack_vector(self.users[hearing.rows]),
             transmissions=pack_vector(hearing.transmissions),
-            weights=weights,
+            weights=pack_matrix(hearing.weights),
         )
         self._job.effects.send(host, decoding)
 
@@ -110,7 +114,7 @@ class Attempt:
         job = self._job
         tasks = [self._task(share, repair, only) for share in shares]
         if workers := job.workers():
-            placed = place([task.assign.inputs for task in tasks], workers)
+            placed = place([task.inputs for task in tasks], workers)
             for task, worker in zip(tasks, placed, strict=True):
                 task.preferred = worker.address
         self._tasks.update(tasks)
@@ -120,23 +124,26 @@ class Attempt:
     def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
         job, files = self._job, share.files.tolist()
         audiences, audience_of = self._audiences(share.transmissions, only)
+        inputs = list(map(job.files.__getitem__, files))
         assign = pb.Assign(
             repair=repair,
             function=job.functions[0] if job.functions else None,
             params=job.spec.params,
-            inputs=[job.files[file] for file in files],
+            inputs=inputs,
             mix=pb.Mix(
                 attempt=self.id,
                 field=self.prepared.field.name,
                 dtype=self.dtype,
                 transmissions=pack_vector(share.transmissions),
-                weights=share.weights,
+                weights=pack_outline(share.weights),
                 audiences=[pb.Audience(addresses=addresses) for addresses in audiences],
                 audience_of=pack_vector(audience_of),
+                checked=self.prepared.needs_checks,
             ),
         )
         done = functools.partial(self._on_done, share)
-        return Task(job, assign, done, lambda position: job.name_of_file(files[position]))
+        weights = raw_bytes(share.weights.data)
+        return Task(job, assign, inputs, done, lambda at: job.name_of_file(files[at]), weights)
 
     def _audiences(
         self, transmissions: Array, only: dict[int, list[str]] | None
@@ -155,7 +162,7 @@ class Attempt:
     def _on_done(self, share: Share, task: Task, _worker: str, outcome: pb.Outcome) -> None:
         self._tasks.remove(task)
         mixed = outcome.mixed
-        if not mixed.must_widen:
+        if mixed.HasField("digests"):
             self._compare(share, mixed)
         if self._passed is None:
             if not self._agrees(share, mixed):
@@ -196,9 +203,12 @@ class Attempt:
         return True
 
     def _absorb(self, share: Share, mixed: pb.Mixed) -> None:
-        files, peaks = share.files, unpack_vector(mixed.peaks)
-        self._peaks[files] = np.maximum(peaks, np.where(self._seen[files], self._peaks[files], 0))
-        self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
+        files = share.files
+        if self.prepared.needs_checks:
+            earlier = np.where(self._seen[files], self._peaks[files], 0)
+            self._peaks[files] = np.maximum(unpack_vector(mixed.peaks), earlier)
+        if self.prepared.needs_checks or mixed.HasField("digests"):
+            self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
         self._stamps[share.transmissions] = unpack_vector(mixed.stamps)
         self._seconds += mixed.seconds_evaluating
         self._evaluations += len(files)

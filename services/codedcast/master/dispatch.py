@@ -66,14 +66,14 @@ class Dispatcher:
         copy = Copy(task, worker, effects.uptime, Retry(effects), self._next_assign(task))
         task.copies[worker.address] = copy
         worker.tasks.add(task.assign.task)
-        worker.remember(task.assign.inputs)
+        worker.remember(task.inputs)
         self._send(copy)
 
     def _next_assign(self, task: Task) -> Packet:
         assign = pb.Assign()
         assign.CopyFrom(task.assign)
         assign.serial = next(self._ids)
-        return Packet(assign)
+        return Packet(assign, task.payload)
 
     def _send(self, copy: Copy) -> None:
         self._effects.emit(Send((copy.worker.address,), copy.packet))
@@ -236,7 +236,7 @@ class Dispatcher:
             waiting[task.job].append(task)
         for job, tasks in waiting.items():
             if workers := self._pool.eligible(job.functions):
-                placed = place([task.assign.inputs for task in tasks], workers)
+                placed = place([task.inputs for task in tasks], workers)
                 for task, worker in zip(tasks, placed, strict=True):
                     del self.unplaced[task]
                     self._start(task, worker)

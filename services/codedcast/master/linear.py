@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,17 +11,18 @@ from codedcast.errors import JobError
 from codedcast.fields import CHECKED_INTEGERS, Array, Field, parse_field
 from codedcast.master.attempt import Attempt
 from codedcast.master.job import Job, Office
-from codedcast.master.plans import Measurement, Prepared, Share, checked_matrix
+from codedcast.master.plans import Measurement, checked_matrix
 from codedcast.master.pool import Worker
+from codedcast.master.prepared import Prepared, Share
 from codedcast.planning import timing
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
 from codedcast.planning.planner import make_plan
 from codedcast.planning.storage import check_plan, plan_from_bytes
 from codedcast.wire import pb
-from codedcast.wire.arrays import raw_bytes
 from codedcast.wire.blobs import content_key
 from codedcast.wire.counts import add_counts
+from codedcast.wire.packet import Buffer
 
 MOST_ATTEMPTS = 6
 # Planning for more weights than this would hold up other jobs.
@@ -32,8 +33,9 @@ _LEAST_SPREAD_SECONDS = 0.5
 class LinearJob(Job):
     """As it stands, the job of a client that sends the whole matrix and hosts its users."""
 
-    def __init__(self, office: Office, client: str, spec: pb.Open) -> None:
+    def __init__(self, office: Office, client: str, spec: pb.Open, weights: Buffer = b"") -> None:
         super().__init__(office, client, spec)
+        self._weights = weights
         linear = spec.linear
         check_scheme(spec.scheme)
         self.field = parse_field(linear.field)
@@ -45,7 +47,9 @@ class LinearJob(Job):
         return [self.client]
 
     def begin(self, workers: list[Worker]) -> None:
-        demands = checked_matrix(self.spec.linear.demands, len(self.files), self.field)
+        demands = checked_matrix(
+            self.spec.linear.demands, len(self.files), self.field, self._weights
+        )
         self.serve_together(np.arange(demands.shape[0]), demands, workers)
 
     @functools.cached_property
@@ -66,21 +70,18 @@ class LinearJob(Job):
         for_time = self.spec.scheme == "auto" and self.limits == Limits() and not saved
 
         def prepare() -> tuple[Prepared, list[Share], str]:
-            how: Hashable
-            make: Callable[[], Plan]
+            reason = ""
             if for_time:
-                how = choice = timing.choose(demands, costs)
-                make = functools.partial(timing.build, demands, field, choice)
+                prepared, reason = plans.fastest(demands, field, costs)
             elif saved:
-                how, make = content_key(saved), functools.partial(_load, saved, demands, field)
+                load = functools.partial(_load, saved, demands, field)
+                prepared = plans.made(demands, field, content_key(saved), load)
             else:
                 how = self.limits, self.spec.scheme
-                make = functools.partial(make_plan, demands, field, *how)
-            key = _fingerprint(demands), field.name, how
-            prepared = plans.get(key, lambda: Prepared(make(), demands, field))
+                prepared = plans.made(demands, field, how, lambda: make_plan(demands, field, *how))
             _ = prepared.plan.alternatives
             split = 1 if for_time or self.limits.servers else _spread(prepared.plan, costs)
-            return prepared, prepared.shares(len(workers), split), choice.reason if for_time else ""
+            return prepared, prepared.shares(len(workers), split), reason
 
         def start(made: tuple[Prepared, list[Share], str]) -> None:
             prepared, shares, self.report.reason = made
@@ -181,12 +182,6 @@ def _load(saved: bytes, demands: csr_array, field: Field) -> Plan:
     plan = plan_from_bytes(saved)
     check_plan(plan, demands, field)
     return plan
-
-
-def _fingerprint(matrix: csr_array) -> Hashable:
-    full = matrix.nnz == math.prod(matrix.shape)
-    parts = [matrix.data] if full else [matrix.data, matrix.indices, matrix.indptr]
-    return matrix.shape, *((part.dtype.str, content_key(raw_bytes(part))) for part in parts)
 
 
 def _spread(plan: Plan, costs: timing.Costs) -> int:

@@ -167,8 +167,7 @@ class MasterMachine(Machine):
             if lacking := self._files.lacking(keys, self.effects.now):
                 self.effects.send(sender, pb.Need(job=spec.job, serial=spec.serial, keys=lacking))
                 return
-            linear = InvitedJob if spec.linear.users else LinearJob
-            job = (linear if spec.HasField("linear") else MapReduceJob)(self._office, sender, spec)
+            job = self._job_for(sender, packet)
         except Error as error:
             self._refuse(sender, spec.job, pb.Status.FAILED, error)
             return
@@ -179,6 +178,14 @@ class MasterMachine(Machine):
         # A job that runs at once will soon have a verdict, which says all there is to say.
         if not (job.begun or job.ending):
             self.effects.send(sender, job.status())
+
+    def _job_for(self, client: str, opening: Packet) -> Job:
+        spec = opening.header
+        if not spec.HasField("linear"):
+            return MapReduceJob(self._office, client, spec)
+        if spec.linear.users:
+            return InvitedJob(self._office, client, spec)
+        return LinearJob(self._office, client, spec, opening.payload)
 
     def _refuse(self, sender: str, job: str, state: pb.Status.State, error: Error) -> None:
         self._record(sender, pb.Status(job=job, state=state, problem=to_problem(error)))

@@ -81,7 +81,8 @@ class MapReduceJob(Job):
                 if not self._stage:
                     self._next()
 
-        return Task(self, assign, done, name_of, "" if node is None else self._placement[node])
+        preferred = "" if node is None else self._placement[node]
+        return Task(self, assign, list(assign.inputs), done, name_of, preferred=preferred)
 
     def _map_task(self, node: int | None, files: list[int]) -> Task:
         assign = pb.Assign(

@@ -8,7 +8,7 @@ from codedcast.errors import Error
 from codedcast.master.pool import Worker
 from codedcast.node.machine import Retry
 from codedcast.wire import pb
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import Buffer, Packet
 
 
 class Owner(Protocol):
@@ -55,10 +55,13 @@ class Copy:
 class Task:
     job: Owner
     assign: pb.Assign
+    inputs: Sequence[bytes]
+    """Those of `assign`, which are slow to read from there."""
     done: Callable[["Task", str, pb.Outcome], None]
     """Called once, with the worker and the outcome of the first copy that succeeds."""
     name_of: Callable[[int], str]
     """Names the culprit of a failure."""
+    payload: Buffer = b""
     preferred: str = ""
     pinned: bool = False
     """It is of use on the preferred worker only."""

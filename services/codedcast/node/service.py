@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from codedcast.node.allocator import reuse_freed_memory
 from codedcast.node.machine import Bug, Compute, Computed, Machine, Send, Stream, Tick, attempt
 from codedcast.transport.base import LinkChanged, Received, Rejected, Transport
 from codedcast.wire.packet import Packet
@@ -37,6 +38,7 @@ class Service:
 
     async def run(self) -> None:
         """Serve until `stopping` is set."""
+        reuse_freed_memory()
         self._loop = asyncio.get_running_loop()
         link = asyncio.create_task(self.transport.run(self.feed))
         stop = asyncio.create_task(self.stopping.wait())

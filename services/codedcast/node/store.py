@@ -74,13 +74,16 @@ class BlobStore:
     def __getitem__(self, key: bytes) -> Stored:
         return self._blobs[key]
 
+    def all_of(self, keys: Iterable[bytes]) -> list[Stored]:
+        return list(map(self._blobs.__getitem__, keys))
+
     def size_of(self, keys: Iterable[bytes]) -> int:
         return sum(map(self._sizes.__getitem__, keys))
 
     def lacking(self, keys: Collection[bytes], now: float) -> list[bytes]:
         """Which of `keys` are not here. The others count as used."""
         wanted = dict.fromkeys(keys, now)
-        missing = [key for key in wanted if key not in self._blobs]
+        missing = list(itertools.filterfalse(self._blobs.__contains__, wanted))
         if missing:
             self._gathering |= dict.fromkeys(wanted, _Gathering(now))
         elif self._gathering:

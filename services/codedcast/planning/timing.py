@@ -73,8 +73,11 @@ class _Load(NamedTuple):
     deliveries: int
 
 
-class _Grid:
-    """Cuts users and files into even groups, and counts what each cell of the grid holds."""
+class Grid:
+    """Cuts users and files into even groups, and counts what each cell of the grid holds.
+
+    It looks only at where the weights are, so it serves any matrix with the same zeros.
+    """
 
     def __init__(self, matrix: csr_array) -> None:
         self.matrix = matrix
@@ -83,6 +86,7 @@ class _Grid:
         self.users = int(np.count_nonzero(self.row_sizes))
         self.files = int(matrix.shape[1] if self.full else np.count_nonzero(self._column_sizes))
         self.dense = 2 * matrix.nnz > self.users * self.files
+        self._loads: dict[Choice, _Load] = {}
 
     @cached_property
     def _column_sizes(self) -> Array:
@@ -117,6 +121,11 @@ class _Grid:
         return np.asarray(column * choice.user_groups + row)
 
     def load(self, choice: Choice) -> _Load:
+        if choice not in self._loads:
+            self._loads[choice] = self._count(choice)
+        return self._loads[choice]
+
+    def _count(self, choice: Choice) -> _Load:
         down, across = choice.user_groups, choice.file_groups
         height, width = ceil_div(self.users, down), ceil_div(self.files, across)
         if choice.scheme == "nullspace":
@@ -151,7 +160,7 @@ def _ladder(top: int) -> tuple[int, ...]:
     return tuple(sorted({1 << step for step in steps} | {top >> step for step in steps}))
 
 
-def _candidates(grid: _Grid, workers: int) -> Iterator[Choice]:
+def _candidates(grid: Grid, workers: int) -> Iterator[Choice]:
     for down in _ladder(min(workers, grid.users)):
         height = ceil_div(grid.users, down)
         for across in _ladder(min(workers // down, grid.files)):
@@ -167,7 +176,7 @@ def _candidates(grid: _Grid, workers: int) -> Iterator[Choice]:
         yield Choice("broadcast", 1, across)
 
 
-def _seconds(grid: _Grid, choice: Choice, costs: Costs) -> dict[str, float]:
+def _seconds(grid: Grid, choice: Choice, costs: Costs) -> dict[str, float]:
     """The expected time of each stage."""
     load = grid.load(choice)
     size = _VECTOR_BYTES if costs.vector_bytes is None else costs.vector_bytes
@@ -192,11 +201,11 @@ def _seconds(grid: _Grid, choice: Choice, costs: Costs) -> dict[str, float]:
     }
 
 
-def choose(matrix: csr_array, costs: Costs) -> Choice:
+def choose(grid: Grid, costs: Costs) -> Choice:
     """Pick, by counting alone, the arrangement that should finish first."""
-    if not matrix.nnz:
+    if not grid.users:
         return Choice("unicast", 1, 1, reason="Every weight is zero, so nothing is sent.")
-    grid, workers = _Grid(matrix), max(costs.workers, 1)
+    workers = max(costs.workers, 1)
     stages = {choice: _seconds(grid, choice, costs) for choice in _candidates(grid, workers)}
     best = min(stages, key=lambda choice: sum(stages[choice].values()))
     what = {"unicast": "Per-user sums", "broadcast": "Raw outputs", "nullspace": "Coded mixes"}
@@ -223,7 +232,7 @@ def build(matrix: csr_array, field: Field, choice: Choice) -> Plan:
     has_algebra = isinstance(field, ExactField) or matrix.dtype.kind in "fc"
     if choice.scheme == "nullspace" and not has_algebra:
         choice = Choice("unicast", choice.user_groups * choice.sharing, choice.file_groups)
-    grid = _Grid(problem.matrix)
+    grid = Grid(problem.matrix)
     if choice.scheme == "nullspace":
         factors, server = _coded(problem, choice, grid.cells(choice))
     elif choice.scheme == "broadcast":

@@ -6,6 +6,7 @@ import numpy as np
 
 from codedcast.fields import Array
 from codedcast.wire import pb
+from codedcast.wire.packet import Buffer
 
 
 def pack_vector(values: Array) -> pb.Vector:
@@ -53,26 +54,34 @@ class Rows(NamedTuple):
         return columns, dense
 
 
-def pack_dense(values: Array) -> pb.Matrix:
-    """Pack a 2-D array that has no zeros."""
-    return pb.Matrix(rows=len(values), columns=values.shape[1], values=pack_vector(values))
+def dense_rows(values: Array) -> Rows:
+    """A 2-D array that has no zeros."""
+    rows, columns = values.shape
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    starts = np.arange(rows + 1, dtype=np.int32) * columns
+    return Rows(values.reshape(-1), indices, starts, (rows, columns))
 
 
-def pack_matrix(matrix: Any) -> pb.Matrix:
-    """Pack a `csr_array` with sorted indices and no repeats."""
+def pack_outline(matrix: Any) -> pb.Matrix:
+    """All but the values of `Rows`, or of a `csr_array` with sorted indices and no repeats."""
     rows, columns = matrix.shape
-    packed = pb.Matrix(rows=rows, columns=columns)
-    packed.values.dtype, packed.values.data = matrix.data.dtype.str, matrix.data.tobytes()
+    packed = pb.Matrix(rows=rows, columns=columns, values={"dtype": matrix.data.dtype.str})
     if len(matrix.data) != rows * columns:
         packed.offsets.CopyFrom(pack_vector(matrix.indptr))
         packed.indices.CopyFrom(pack_vector(matrix.indices))
     return packed
 
 
-def unpack_matrix(matrix: pb.Matrix) -> Rows:
+def pack_matrix(matrix: Any) -> pb.Matrix:
+    packed = pack_outline(matrix)
+    packed.values.data = matrix.data.tobytes()
+    return packed
+
+
+def unpack_matrix(matrix: pb.Matrix, values: Buffer = b"") -> Rows:
+    """`values` are those that an outline leaves out."""
     shape = rows, columns = matrix.rows, matrix.columns
-    data = unpack_vector(matrix.values)
+    data = np.frombuffer(values or matrix.values.data, matrix.values.dtype or np.intp)
     if len(data) == rows * columns:
-        indices = np.tile(np.arange(columns, dtype=np.int32), rows)
-        return Rows(data, indices, np.arange(rows + 1, dtype=np.int32) * columns, shape)
+        return dense_rows(data.reshape(shape))
     return Rows(data, unpack_vector(matrix.indices), unpack_vector(matrix.offsets), shape)

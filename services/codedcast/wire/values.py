@@ -3,7 +3,9 @@
 import ast
 import functools
 import math
+import operator
 import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgpack
@@ -76,6 +78,16 @@ def decode(blob: Buffer) -> Any:
     start = 1 + _FORM_SIZE.size
     end = start + _FORM_SIZE.unpack_from(view, 1)[0]
     return restore(str(view[start:end], "utf-8"), view[math.ceil(end / _ALIGNMENT) * _ALIGNMENT :])
+
+
+def decode_all(blobs: Sequence[bytes]) -> Iterable[Any]:
+    """Plain values are read in one call, as a list in which each follows its kind."""
+    if bytes(map(operator.itemgetter(0), blobs)) != _PLAIN * len(blobs):
+        return map(decode, blobs)
+    listed: list[Any] = unpack_plain(
+        b"".join([msgpack.Packer().pack_array_header(2 * len(blobs)), *blobs])
+    )
+    return listed[1::2]
 
 
 def pack_plain(value: object) -> bytes:

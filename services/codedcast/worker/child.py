@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import functools
-import mmap
 import os
 import socket
 import sys
@@ -21,10 +20,16 @@ from codedcast.worker import pipe
 from codedcast.worker.calls import guarded
 from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure, perform
+from codedcast.worker.workspace import Workspace
+
+_IDLE_SECONDS = 2
 
 
-def _emissions(assign: pb.Assign, blobs: list[Any], progress: Progress) -> Iterator[Emission]:
-    params, *inputs = (Path(blob) if isinstance(blob, str) else blob for blob in blobs)
+def _emissions(
+    blobs: list[Any], packet: Packet, progress: Progress, workspace: Workspace
+) -> Iterator[Emission]:
+    assign: pb.Assign = packet.header
+    params, *inputs = [Path(blob) if type(blob) is str else blob for blob in blobs]
     function = None
     if assign.function.name:
         known = REGISTRY.get(assign.function.name)
@@ -32,30 +37,40 @@ def _emissions(assign: pb.Assign, blobs: list[Any], progress: Progress) -> Itera
             changed = JobError("its source changed after the worker started; restart the worker")
             return iter([failure(changed, progress)])
         function = functools.partial(guarded, known.function)
-    return perform(assign, inputs, params, function, progress)
+    return perform(assign, packet.payload, inputs, params, function, progress, workspace)
 
 
-def main(socket_descriptor: str, progress_descriptor: str, *modules: str) -> None:
+def _serve(end: pipe.ChildEnd, progress: Progress) -> None:
+    workspace = Workspace()
+    while True:
+        if not end.has_message(_IDLE_SECONDS):
+            workspace.release()
+        blobs, packet = end.receive()
+        if not packet.header.HasField("mix"):
+            workspace.release()
+        for emission in _emissions(blobs, packet, progress, workspace):
+            end.send(emission.to, emission.packet)
+
+
+def main(socket_descriptor: str, shared_descriptor: str, *modules: str) -> None:
     reuse_freed_memory()
-    end = socket.socket(fileno=int(socket_descriptor))
+    own = socket.socket(fileno=int(socket_descriptor))
     # The worker learns of this process's death when the socket closes, so no other may hold it.
-    end.set_inheritable(False)
-    os.register_at_fork(after_in_child=end.close)
-    faulthandler.enable(int(progress_descriptor), all_threads=False)
-    progress = Progress(mmap.mmap(int(progress_descriptor), Progress.BYTES))
+    own.set_inheritable(False)
+    os.register_at_fork(after_in_child=own.close)
+    faulthandler.enable(int(shared_descriptor), all_threads=False)
+    slots, progress = pipe.map_shared(int(shared_descriptor))
+    end = pipe.ChildEnd(own, slots)
     try:
         for module in modules:
             import_module(module)
     except Error as error:
-        pipe.send(end, None, Packet(to_problem(error)))
+        end.send(None, Packet(to_problem(error)))
         return
     functions = [pb.Function(name=it.name, version=it.version) for it in REGISTRY.values()]
     with contextlib.suppress(EOFError, ConnectionError):
-        pipe.send(end, None, Packet(pb.Heartbeat(functions=functions)))
-        while True:
-            blobs, packet = pipe.receive(end)
-            for emission in _emissions(packet.header, blobs, progress):
-                pipe.send(end, emission.to, emission.packet)
+        end.send(None, Packet(pb.Heartbeat(functions=functions)))
+        _serve(end, progress)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import Buffer, Packet
 from codedcast.worker.order import Emission
 
 _REMEMBERED_OUTCOMES = 64
@@ -25,6 +25,7 @@ _REMEMBERED_OUTCOMES = 64
 
 class Run(NamedTuple):
     assign: pb.Assign
+    weights: Buffer
     inputs: list[Stored]
     params: Stored | None
 
@@ -47,6 +48,9 @@ class Leave(NamedTuple):
 @dataclass
 class _Held:
     assign: pb.Assign
+    weights: Buffer
+    keys: list[bytes]
+    """Its inputs, then its params if it has any."""
     serial: int
     sent: pb.Counts
     running: bool = False
@@ -86,7 +90,7 @@ class WorkerMachine(Machine):
     def _on_tick(self, _: Tick) -> None:
         if self._pulse.is_due():
             self._beat()
-            self._store.tidy(self.effects.now, (_keys(it.assign) for it in self.tasks.values()))
+            self._store.tidy(self.effects.now, (it.keys for it in self.tasks.values()))
 
     def _beat(self) -> None:
         if not self.connected:
@@ -112,29 +116,32 @@ class WorkerMachine(Machine):
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header
         outcome = self._outcomes.get(assign.task)
+        keys = with_params(assign.inputs, assign.params)
         if held := self.tasks.get(assign.task):
             held.serial = max(held.serial, assign.serial)
         elif outcome and assign.serial <= outcome.header.serial:
             self.effects.emit(Send((MASTER,), outcome))
         elif self._leaving:
             self._beat()
-        elif lacking := self._store.lacking(_keys(assign), self.effects.now):
+        elif lacking := self._store.lacking(keys, self.effects.now):
             need = pb.Need(job=assign.job, task=assign.task, serial=assign.serial, keys=lacking)
             self.effects.send(MASTER, need)
         else:
             if assign.WhichOneof("work") in ("shuffle", "reduce"):
                 # Another job may have made the same blobs, and may end first.
                 self._store.keep_for(assign.job, assign.inputs)
-            self.tasks[assign.task] = _Held(assign, assign.serial, pb.Counts())
+            self.tasks[assign.task] = _Held(
+                assign, packet.payload, keys, assign.serial, pb.Counts()
+            )
             self._start_waiting()
 
     def _start_waiting(self) -> None:
         for held in list(self.tasks.values())[: self._slots]:
             if not held.running:
                 held.running = True
-                assign = held.assign
-                params = self._store[assign.params] if assign.params else None
-                self.effects.emit(Run(assign, [self._store[key] for key in assign.inputs], params))
+                inputs = self._store.all_of(held.keys)
+                params = inputs.pop() if held.assign.params else None
+                self.effects.emit(Run(held.assign, held.weights, inputs, params))
 
     def _on_drop(self, _: str, packet: Packet) -> None:
         jobs = set(packet.header.jobs)
@@ -180,10 +187,6 @@ class WorkerMachine(Machine):
         del self.tasks[outcome.task]
         self._start_waiting()
         return packet
-
-
-def _keys(assign: pb.Assign) -> list[bytes]:
-    return with_params(assign.inputs, assign.params)
 
 
 def _transmissions_ended_by(packet: Packet) -> int | None:

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +21,17 @@ _MOST_OPEN_FILES = 128
 
 
 def map_files(order: Order) -> Emissions:
-    layout = unpack_layout(order.assign.map.layout)
+    given = order.assign.map.layout
+    layout = unpack_layout(given)
     sizes, form_of = np.zeros((2, len(order.inputs), layout.partitions), np.int64)
     forms: dict[str, int] = {}
     keys = []
 
     def blobs() -> Iterator[Blob]:
         partition_order = layout.partition_order().tolist()
+        mapped = order.evaluations() if given.keyed else order.evaluations(layout.partitions)
         for position in range(len(order.inputs)):
-            flat = [values.flatten(value) for value in _map_one(order, position)]
+            flat = [values.flatten(value) for value in _partitioned(next(mapped), given)]
             sizes[position] = [len(data) for _, data in flat]
             form_of[position] = [forms.setdefault(form, len(forms)) for form, _ in flat]
             blob = b"".join(flat[partition][1] for partition in partition_order)
@@ -42,11 +45,9 @@ def map_files(order: Order) -> Emissions:
     return pb.Outcome(keys=keys, mapped=mapped)
 
 
-def _map_one(order: Order, position: int) -> Sequence[object]:
-    layout = order.assign.map.layout
+def _partitioned(mapped: Any, layout: pb.MapReduce) -> Sequence[object]:
     if layout.keyed:
-        return keyed.partition(order.evaluate(position), layout.partitions)
-    mapped = order.evaluate(position, layout.partitions)
+        return keyed.partition(mapped, layout.partitions)
     listed = isinstance(mapped, list | tuple) or (isinstance(mapped, np.ndarray) and mapped.ndim)
     if not listed or len(mapped) != layout.partitions:
         found = f"{len(mapped)} values" if listed else f"a {type(mapped).__name__}"

@@ -28,7 +28,7 @@ class _Mixer:
         work = self._work = order.assign.mix
         self._chunk_bytes = order.assign.chunk_bytes
         self._field = parse_field(work.field)
-        self._weights = unpack_matrix(work.weights)
+        self._weights = unpack_matrix(work.weights, order.weights)
         self._ids = unpack_vector(work.transmissions)
         self._audience_of = unpack_vector(work.audience_of)
         self._audiences = [tuple(audience.addresses) for audience in work.audiences]
@@ -37,7 +37,7 @@ class _Mixer:
         first, last = self._extents()
         inputs = self._weights.shape[0]
         opened, closed = (np.bincount(it, minlength=inputs).cumsum() for it in (first, last))
-        self._edges = self._outputs.edges(cuts=np.flatnonzero(opened == closed) + 1)
+        self._edges = self._outputs.edges(np.flatnonzero(opened == closed) + 1, len(self._ids))
         starts, self._ends = np.searchsorted(self._edges, [first, last], side="right") - 1
         self._spans = starts < self._ends
         self._open: dict[int, tuple[Array, Sums]] = {}
@@ -55,25 +55,26 @@ class _Mixer:
 
     def run(self) -> Generator[Emission, None, pb.Mixed]:
         for number, (block, vectors) in enumerate(self._outputs.blocks(self._edges)):
-            yield from self._mix_block(number, np.arange(block.start, block.stop), vectors)
+            yield from self._mix_block(number, block, vectors)
         return self._outputs.findings(self._stamps)
 
-    def _mix_block(self, number: int, inputs: Array, vectors: Array) -> Iterator[Emission]:
-        rows, weights = self._weights.block(inputs)
-        self._stamps[rows] += (weights != 0) @ self._outputs.digests[inputs]
-        finite = bool(np.isfinite(self._outputs.peaks[inputs]).all())
+    def _mix_block(self, number: int, block: slice, vectors: Array) -> Iterator[Emission]:
+        rows, weights = self._weights.block(np.arange(block.start, block.stop))
+        if self._outputs.digests is not None:
+            self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
+        finite = self._outputs.are_finite(block)
         spanning = self._spans[rows]
         for end in np.unique(self._ends[rows[spanning]]).tolist():
             members, sums = self._open_sums(end, vectors)
             chosen = spanning & (self._ends[rows] == end)
             places = np.searchsorted(members, rows[chosen])
             sums.add(places, 0, weights[chosen], vectors, finite=finite)
-        whole = weights[~spanning]
-        yield from self._emit(
-            rows[~spanning],
-            lambda some, part: self._field.combine(whole[some], vectors[:, part], finite=finite),
-            vectors.itemsize,
-        )
+        whole = np.flatnonzero(~spanning)
+
+        def mixed(some: Array, part: slice) -> Array:
+            return self._field.combine(weights[whole[some]], vectors[:, part], finite=finite)
+
+        yield from self._emit(rows[whole], mixed, vectors.itemsize)
         if number in self._open:
             members, sums = self._open.pop(number)
             total = sums.total()

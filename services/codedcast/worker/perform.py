@@ -7,10 +7,11 @@ from codedcast.errors import Error, JobError
 from codedcast.node.store import Stored
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER
-from codedcast.wire.packet import Packet
+from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
 from codedcast.worker import mapreduce, mixing
 from codedcast.worker.order import Emission, Emissions, Order, Progress, StoppedError
+from codedcast.worker.workspace import Workspace
 
 _PERFORMERS: dict[str | None, Callable[[Order], Emissions]] = {
     "mix": mixing.mix,
@@ -28,14 +29,17 @@ def failure(error: Exception, progress: Progress) -> Emission:
 
 def perform(
     assign: pb.Assign,
+    weights: Buffer,
     inputs: Sequence[Stored],
     params: Stored | None,
     function: Callable[..., object] | None,
     progress: Progress,
+    workspace: Workspace,
 ) -> Iterator[Emission]:
     kind = assign.WhichOneof("work")
     try:
-        outcome = yield from _PERFORMERS[kind](Order(assign, inputs, params, function, progress))
+        order = Order(assign, weights, inputs, params, function, progress, workspace)
+        outcome = yield from _PERFORMERS[kind](order)
     except StoppedError:
         return
     except Error as error:

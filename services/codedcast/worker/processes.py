@@ -1,14 +1,15 @@
 """Run each task in a child process, so that user code can't stall or crash the worker."""
 
+import asyncio
 import contextlib
-import mmap
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
 from codedcast.errors import InputError, JobError
@@ -35,11 +36,14 @@ class _Child:
             self._guard = held.enter_context(
                 subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
             )
-            self.end, theirs = map(held.enter_context, pipe.pair())
-            # The progress, and after it the traceback of a crash.
-            self._shared = held.enter_context(tempfile.TemporaryFile(buffering=0))
-            self._shared.write(bytes(Progress.BYTES))
-            self.progress = Progress(mmap.mmap(self._shared.fileno(), Progress.BYTES))
+            own, theirs = map(held.enter_context, socket.socketpair())
+            own.setblocking(False)
+            # The traceback of a crash is written after the shared memory.
+            self._shared = held.enter_context(tempfile.TemporaryFile())
+            self._shared.write(bytes(pipe.SHARED_BYTES))
+            self._shared.flush()
+            slots, self.progress = pipe.map_shared(self._shared.fileno())
+            self.end = pipe.WorkerEnd(own, slots)
             descriptors = theirs.fileno(), self._shared.fileno()
             command = [sys.executable, "-Pu", "-m", "codedcast.worker.child"]
             self.process = subprocess.Popen(
@@ -53,10 +57,10 @@ class _Child:
             self._held = held.pop_all()
         self._functions: list[pb.Function] | None = None
 
-    def functions(self) -> list[pb.Function]:
+    async def functions(self) -> list[pb.Function]:
         """Waits until the child has imported its modules."""
         if self._functions is None:
-            greeting = pipe.receive(self.end)[1].header
+            greeting = (await self.end.receive())[1].header
             if isinstance(greeting, pb.Problem):
                 raise to_error(greeting)
             self._functions = list(greeting.functions)
@@ -87,52 +91,42 @@ class _Child:
             return f"the process exited with status {status}"
         name = next((it.name for it in signal.Signals if it == -status), f"signal {-status}")
         hint = ", as when it runs out of memory" if status == -signal.SIGKILL else ""
-        dump = os.pread(self._shared.fileno(), _LONGEST_TRACE, Progress.BYTES)
+        dump = os.pread(self._shared.fileno(), _LONGEST_TRACE, pipe.SHARED_BYTES)
         trace = dump.decode(errors="replace").partition("Extension modules:")[0]
         return f"the process was killed by {name}{hint}\n\n{trace}".rstrip()
 
 
 class _Execution:
-    def __init__(self, child: _Child, run: Run, idle: list[_Child]) -> None:
-        self._child, self._run, self._idle = child, run, idle
-        self.progress = child.progress
-        self.progress.reset()
-        self._lock = threading.Lock()
-        self._over = False
+    def __init__(self, run: Run, runners: "ProcessRunners") -> None:
+        self._run, self._runners = run, runners
+        self.progress = Progress()
 
-    def emissions(self) -> Iterator[Emission]:
-        child, run = self._child, self._run
-        blobs = [str(it) if isinstance(it, Path) else it for it in (run.params, *run.inputs)]
+    async def emissions(self) -> AsyncGenerator[Emission]:
+        try:
+            child = self._runners.take()
+        except OSError as error:
+            yield failure(JobError(f"the worker can't start a process: {error}"), self.progress)
+            return
         reusable = False
         try:
-            child.functions()
-            pipe.send(child.end, blobs, Packet(run.assign))
-            while not isinstance(
-                (last := Emission(*pipe.receive(child.end)))[1].header, pb.Outcome
-            ):
+            await self._begin(child)
+            while not (last := Emission(*await child.end.receive())).is_outcome:
                 yield last
-            reusable = self._release()
+            reusable = True
         except (EOFError, OSError):
-            last = failure(JobError(child.cause_of_death()), self.progress)
+            last = failure(JobError(await asyncio.to_thread(child.cause_of_death)), self.progress)
         except Exception as error:  # A task that ends with no Outcome would be held for ever.
             last = failure(JobError(str(error)), self.progress)
         finally:
-            if not reusable:
-                child.bury()
+            self._runners.give_back(child, reusable=reusable)
         yield last
 
-    def _release(self) -> bool:
-        with self._lock:
-            reusable, self._over = not self._over, True
-            if reusable:
-                self._idle.append(self._child)
-            return reusable
-
-    def stop(self) -> None:
-        with self._lock:
-            if not self._over:
-                self._child.kill()
-            self._over = True
+    async def _begin(self, child: _Child) -> None:
+        run, self.progress = self._run, child.progress
+        self.progress.reset()
+        await child.functions()
+        blobs = [str(it) if isinstance(it, Path) else it for it in (run.params, *run.inputs)]
+        await child.end.send(blobs, Packet(run.assign, run.weights))
 
 
 class ProcessRunners:
@@ -149,7 +143,7 @@ class ProcessRunners:
         self._children: list[_Child] = []
         self._idle = [self._spawn()]
         try:
-            self.functions = self._idle[0].functions()
+            self.functions = asyncio.run(self._idle[0].functions())
         except EOFError:
             cause = self._idle[0].cause_of_death()
             raise InputError(f"can't import the modules: {cause}") from None
@@ -160,12 +154,22 @@ class ProcessRunners:
         return self._children[-1]
 
     def start(self, run: Run) -> _Execution:
+        return _Execution(run, self)
+
+    def take(self) -> _Child:
         while self._idle:
             child = self._idle.pop()
             if child.process.poll() is None:
-                return _Execution(child, run, self._idle)
+                return child
             child.bury()
-        return _Execution(self._spawn(), run, self._idle)
+        return self._spawn()
+
+    def give_back(self, child: _Child, *, reusable: bool) -> None:
+        if reusable:
+            self._idle.append(child)
+        else:
+            # A large process takes a while to die.
+            threading.Thread(target=child.bury).start()
 
     def close(self) -> None:
         for child in self._children:

@@ -1,20 +1,15 @@
-"""The worker's shell: each running task has a thread that relays its packets to the machine."""
+"""The worker's shell. It relays each running task's packets to the machine, at the link's pace."""
 
 import asyncio
 import contextlib
-import threading
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import AsyncGenerator
+from typing import NamedTuple, Protocol
 
-from codedcast.errors import JobError
 from codedcast.node.service import Service
 from codedcast.transport.base import Transport
 from codedcast.wire import pb
 from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
 from codedcast.worker.order import Emission, Progress
-from codedcast.worker.perform import failure
-
-_PACKETS_AHEAD = 4
 
 
 class Execution(Protocol):
@@ -22,10 +17,8 @@ class Execution(Protocol):
 
     progress: Progress
 
-    def emissions(self) -> Iterator[Emission]:
-        """Called in the relay's thread. Ends with an Outcome, unless the task is stopped."""
-
-    def stop(self) -> None: ...
+    def emissions(self) -> AsyncGenerator[Emission]:
+        """Ends with an Outcome. Closing it before that stops the task."""
 
 
 class Runners(Protocol):
@@ -34,16 +27,9 @@ class Runners(Protocol):
     def close(self) -> None: ...
 
 
-class _Relay:
-    def __init__(self, task: int, execution: Execution) -> None:
-        self.task, self.execution = task, execution
-        self.credit = threading.Semaphore(_PACKETS_AHEAD)
-        self.stopped = False
-
-    def stop(self) -> None:
-        self.stopped = True
-        self.execution.stop()
-        self.credit.release()
+class _Running(NamedTuple):
+    execution: Execution
+    relay: asyncio.Task[None]
 
 
 class WorkerService(Service):
@@ -61,48 +47,40 @@ class WorkerService(Service):
         self.performers |= {Run: self._run, Stop: self._stop}
         machine.describe = self._describe
         self._runners, self._grace, self._link_rate = runners, grace, link_rate
-        self._relays: dict[int, _Relay] = {}
+        self._running: dict[int, _Running] = {}
 
     def _describe(self, heartbeat: pb.Heartbeat) -> None:
         heartbeat.link_rate = self._link_rate or self.transport.link_rate
-        for task, relay in self._relays.items():
-            heartbeat.tasks[task] = relay.execution.progress.calls
+        for task, running in self._running.items():
+            heartbeat.tasks[task] = running.execution.progress.calls
 
     def _run(self, run: Run) -> None:
-        task = run.assign.task
-        try:
-            relay = self._relays[task] = _Relay(task, self._runners.start(run))
-        except OSError as error:
-            problem = JobError(f"the worker can't start a process: {error}")
-            self._loop.call_soon(self.feed, Produced(task, failure(problem, Progress())))
-            return
-        threading.Thread(target=self._relay, args=(relay,), daemon=True).start()
+        task, execution = run.assign.task, self._runners.start(run)
+        self._running[task] = _Running(execution, asyncio.create_task(self._relay(task, execution)))
 
-    def _relay(self, relay: _Relay) -> None:
-        for emission in relay.execution.emissions():
-            relay.credit.acquire()
-            if relay.stopped:
-                return
-            self.call_from_thread(self._on_emission, relay, emission)
-
-    def _on_emission(self, relay: _Relay, emission: Emission) -> None:
-        if relay.stopped:
-            return
-        if isinstance(emission.packet.header, pb.Outcome):
-            del self._relays[relay.task]
-        self.feed(Produced(relay.task, emission))
-        self.transport.when_writable(relay.credit.release)
+    async def _relay(self, task: int, execution: Execution) -> None:
+        async with contextlib.aclosing(execution.emissions()) as emissions:
+            async for emission in emissions:
+                if emission.is_outcome:
+                    del self._running[task]
+                self.feed(Produced(task, emission))
+                if not emission.is_outcome:
+                    writable = asyncio.Event()
+                    self.transport.when_writable(writable.set)
+                    await writable.wait()
 
     def _stop(self, action: Stop) -> None:
-        if relay := self._relays.pop(action.task, None):
-            relay.stop()
+        if running := self._running.pop(action.task, None):
+            running.relay.cancel()
 
     async def finish(self) -> None:
         self.feed(Leave(now=False))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._grace):
-                while self._relays:
+                while self._running:
                     await asyncio.sleep(0.05)
                     self.tick()
+        relays = [running.relay for running in self._running.values()]
         self.feed(Leave(now=True))
+        await asyncio.gather(*relays, return_exceptions=True)
         self._runners.close()

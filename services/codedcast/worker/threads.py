@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from codedcast.errors import JobError
@@ -14,6 +14,8 @@ from codedcast.worker.calls import guarded
 from codedcast.worker.machine import Run
 from codedcast.worker.order import Emission, Progress, StoppedError
 from codedcast.worker.perform import perform
+from codedcast.worker.relay import from_thread
+from codedcast.worker.workspace import Workspace
 
 if TYPE_CHECKING:
     from codedcast.worker.offload import Parcel
@@ -61,11 +63,14 @@ class _Execution:
         self._has_turn = False
         self._stopped = False
 
-    def emissions(self) -> Iterator[Emission]:
+    def emissions(self) -> AsyncGenerator[Emission]:
+        return from_thread(self._perform(), self.stop)
+
+    def _perform(self) -> Iterator[Emission]:
         function = functools.partial(self._call, self._shared) if self._shared else None
         try:
             with one_blas_thread():
-                for emission in perform(*self._run, function, self.progress):
+                for emission in perform(*self._run, function, self.progress, Workspace()):
                     self._take_turn(False)
                     yield emission
         finally:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from codedcast.fields import CHECKED_INTEGERS, REAL, parse_field
 from codedcast.planning.limits import Limits
 from codedcast.planning.storage import plan_from_bytes, plan_to_bytes
-from codedcast.planning.timing import Choice, Costs, build, choose
+from codedcast.planning.timing import Choice, Costs, Grid, build, choose
 from tests.unit.planning.oracle import assert_valid, demands, random_dense
 
 MIB = 1 << 20
@@ -14,7 +14,7 @@ NARROW = 2.5e6
 
 def fastest(weights, costs):
     matrix = demands(weights)
-    plan = build(matrix, REAL, choose(matrix, costs))
+    plan = build(matrix, REAL, choose(Grid(matrix), costs))
     assert_valid(plan, weights, Limits(servers=costs.workers))
     return plan
 
@@ -74,7 +74,7 @@ def test_sparse_demands_keep_each_users_files_together():
 
 def test_choices_are_equal_whatever_their_reasons():
     matrix = demands(random_dense(8, 64))
-    first, second = (choose(matrix, Costs(4, seconds, 1024)) for seconds in (1.0, 2.0))
+    first, second = (choose(Grid(matrix), Costs(4, seconds, 1024)) for seconds in (1.0, 2.0))
     assert first.reason != second.reason
     assert len({first, second}) == 1
 
