@@ -15,7 +15,7 @@ from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.master.job import Job
 from codedcast.master.plans import Measurement
-from codedcast.master.pool import place
+from codedcast.master.pool import link_rate, place
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.task import Task
 from codedcast.node.machine import Retry
@@ -71,6 +71,8 @@ class Attempt:
         self.suspect: int | None = None
         """A file whose outputs have been seen to differ."""
         self._job, self._supervisor, self._hosts = job, supervisor, hosts
+        # A repair must cut its chunks in the same places, or a user would add a stretch twice.
+        self._chunk_bytes = job.effects.settings.chunk_bytes_at(link_rate(job.workers()))
         plan, files = prepared.plan, len(job.files)
         self._peaks = np.full(files, np.inf)
         self._digests = np.zeros(files, np.uint64)
@@ -127,6 +129,7 @@ class Attempt:
         inputs = list(map(job.files.__getitem__, files))
         assign = pb.Assign(
             repair=repair,
+            chunk_bytes=self._chunk_bytes,
             function=job.functions[0] if job.functions else None,
             params=job.spec.params,
             inputs=inputs,

@@ -1,7 +1,6 @@
 """Plans that are kept for later jobs, and what earlier jobs have shown about their cost."""
 
 import math
-import statistics
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +9,7 @@ from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Array, Field
-from codedcast.master.pool import Worker
+from codedcast.master.pool import Worker, link_rate
 from codedcast.master.prepared import Prepared, numbered
 from codedcast.node.machine import Recent
 from codedcast.planning import timing
@@ -99,11 +98,10 @@ class Plans:
     def costs(
         self, work: Hashable, workers: Sequence[Worker], delivery_rate: float, *, hosted: bool
     ) -> timing.Costs:
-        rates = [it.heartbeat.link_rate for it in workers if it.heartbeat.link_rate]
         return timing.Costs(
             len(workers),
             *self.measurements.get(work, Measurement()),
-            link_rate=statistics.median(rates) if rates else None,
+            link_rate=link_rate(workers),
             delivery_rate=delivery_rate,
             copies_per_user=not hosted,
         )

@@ -1,6 +1,7 @@
 """The live workers, and which of them suit a job."""
 
 import itertools
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -91,6 +92,12 @@ class Pool:
                     "Restart them with the same code, as `make up MODULE=...` does"
                 ), False
         return f"no one worker has all of {', '.join(it.name for it in functions)}", True
+
+
+def link_rate(workers: Iterable[Worker]) -> float | None:
+    """A typical uplink's bytes a second, if any is known."""
+    rates = [it.heartbeat.link_rate for it in workers if it.heartbeat.link_rate]
+    return statistics.median(rates) if rates else None
 
 
 def place(shares: Sequence[Sequence[bytes]], workers: Sequence[Worker]) -> list[Worker]:

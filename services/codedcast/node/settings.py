@@ -1,6 +1,9 @@
 """The clocks and sizes that all roles agree on. Times are in seconds."""
 
+import math
 from dataclasses import dataclass
+
+_CHUNK_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,14 @@ class Settings:
     outage: float = 120.0
     """How long a job that has begun waits for its broker, master, client or workers to return."""
     chunk_bytes: int = 1 << 20
+    """Where the uplinks' rate is not known."""
     piece_bytes: int = 1 << 20
     delivery_rate: float = 700e6
     """The bytes a second that the transport is expected to deliver, to all users together."""
+
+    def chunk_bytes_at(self, link_rate: float | None) -> int:
+        """Large chunks cost less to handle, but users can't begin on one until all of it is up."""
+        if not link_rate:
+            return self.chunk_bytes
+        doublings = round(math.log2(link_rate * _CHUNK_SECONDS / self.chunk_bytes))
+        return int(self.chunk_bytes * 2.0 ** max(-2, min(doublings, 2)))

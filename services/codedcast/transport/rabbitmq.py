@@ -26,8 +26,8 @@ from codedcast.wire.addresses import MASTER, USER, WORKER, owner_of, role_of
 from codedcast.wire.fragments import Joiner
 from codedcast.wire.packet import PROTOCOL, MalformedError, Packet
 
-_PREFETCH = 64
-_ACK_EVERY = 16
+_PREFETCH = 32
+_ACK_EVERY = 8
 _RETRY_SECONDS = (0.1, 0.5, 1.0)
 # How long joining may take where no master has a queue, and where one has but is busy.
 _ABSENT_MASTER_SECONDS, _BUSY_MASTER_SECONDS = 4, 20

@@ -7,8 +7,8 @@ import xxhash
 from codedcast.wire import pb
 from codedcast.wire.packet import MalformedError, Packet
 
-# RabbitMQ 4 takes 16 MiB by default.
-FRAGMENT_BYTES = 4 << 20
+# The largest chunk and its header. RabbitMQ 4 takes 16 MiB by default.
+FRAGMENT_BYTES = 17 << 18
 _MOST_FRAGMENTS = 512
 _MOST_SENDERS = 16
 

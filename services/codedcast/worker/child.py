@@ -22,7 +22,7 @@ from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure, perform
 from codedcast.worker.workspace import Workspace
 
-_IDLE_SECONDS = 2
+_IDLE_SECONDS = 30
 
 
 def _emissions(

@@ -14,11 +14,12 @@ from typing import Any
 
 import msgpack
 
+from codedcast.wire.fragments import FRAGMENT_BYTES
 from codedcast.wire.packet import Packet
 from codedcast.worker.order import Progress
 
 _SIZE = struct.Struct("<Q")
-_SLOTS, _SLOT_BYTES = 4, 5 << 18
+_SLOTS, _SLOT_BYTES = 2, FRAGMENT_BYTES
 _LEAST_SHARED_BYTES = 1 << 15
 SHARED_BYTES = _SLOTS * _SLOT_BYTES + Progress.BYTES
 
