@@ -19,7 +19,7 @@ from codedcast.errors import BrokerError, InputError
 ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED = 403, 404, 405
 _HEARTBEAT_SECONDS = 10
 _CONNECT_SECONDS = 5
-_RECEIVE_BYTES = 256 << 10
+_RECEIVE_BYTES = 1 << 20
 _CLOSE_SECONDS = 1
 
 # pika logs a traceback for each failure, all of which are reported here in one line.
@@ -146,7 +146,7 @@ async def open_line(connection: AsyncioConnection) -> Line:
 def _read_in_larger_steps(connection: AsyncioConnection) -> None:
     """pika has no setting for this, and takes ten turns of the loop for each chunk without it."""
     stream: Any = connection._transport
-    stream._MAX_RECV_BYTES, stream._MAX_CONSUME_BYTES = _RECEIVE_BYTES, 8 * _RECEIVE_BYTES
+    stream._MAX_RECV_BYTES, stream._MAX_CONSUME_BYTES = _RECEIVE_BYTES, 4 * _RECEIVE_BYTES
 
 
 @contextlib.asynccontextmanager
