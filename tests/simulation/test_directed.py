@@ -298,7 +298,7 @@ def test_files_stay_cached_as_far_as_the_budget_allows(deploy, budget):
     cluster = deploy(first, second, workers=0, budget=budget)
     worker = cluster.start_worker(budget=budget)
     assert run(cluster, first).report.counts.file_bytes
-    cluster.world.run(3)
+    cluster.world.run(45)
     saved = cluster.journal.database.execute("SELECT * FROM small_files").fetchall()
     for key in first.request.blobs:
         assert (key in worker.store) == (key in cluster.master.files) == bool(saved) == bool(budget)

@@ -38,7 +38,7 @@ _EMBEDDED = Settings(
     straggler=math.inf,
     first_answer=math.inf,
     outage=math.inf,
-    piece_bytes=1 << 40,
+    piece_bytes=1 << 31,
     delivery_rate=_MEMORY_RATE,
 )
 

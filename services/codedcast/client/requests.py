@@ -1,6 +1,5 @@
 """Turn a caller's arguments into a job to open, refusing bad ones before anything is sent."""
 
-import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from codedcast.client.files import in_bundles, one_by_one
 from codedcast.errors import InputError
 from codedcast.fields import Field, field_of, parse_field
 from codedcast.inputs.alignment import files_for
@@ -45,32 +45,18 @@ def _seconds(value: object, name: str) -> float:
     return float(value)
 
 
-def _blob(value: object) -> tuple[bytes, bytes]:
-    blob = values.encode(value)
-    return content_key(blob), blob
-
-
-# Seeds and indices are the commonest small files, and come again with every job.
-_number_blob = functools.lru_cache(1 << 14)(_blob)
-
-
-def _request(library: Library, scheme: str, timeout: float | None, params: object) -> Request:
-    spec = pb.Open(job=fresh_job_id(), scheme=scheme)
+def _request(
+    library: Library, blobs: list[bytes], scheme: str, timeout: float | None, params: object
+) -> Request:
+    keys = list(map(content_key, blobs))
+    spec = pb.Open(job=fresh_job_id(), scheme=scheme, files=keys)
     spec.timeout = 0 if timeout is None else _seconds(timeout, "timeout")
     spec.file_names.extend(map(without_surrogates, library.names or ()))
-    named: list[tuple[bytes, bytes]] = []
-    try:
-        for value in library.values:
-            named.append(_number_blob(value) if type(value) is int else _blob(value))
-    except InputError as error:
-        name = repr(library.names[len(named)]) if library.names else len(named)
-        raise InputError(f"file {name}: {error}") from error
-    spec.files.extend([key for key, _ in named])
-    blobs = dict(named)
+    request = Request(spec, dict(zip(keys, blobs, strict=True)))
     if params is not None:
-        spec.params, blob = _blob(params)
-        blobs[spec.params] = blob
-    return Request(spec, blobs)
+        spec.params = content_key(blob := values.encode(params))
+        request.blobs[spec.params] = blob
+    return request
 
 
 def _linear_request(
@@ -88,8 +74,11 @@ def _linear_request(
         raise InputError("params are passed to the job's function, but it has none")
     if not has_function and field.order == 256:
         library = _padded(library)
-    request = _request(library, scheme, timeout, params)
+    blobs, per_bundle = in_bundles(library.values) or (one_by_one(library), 0)
+    request = _request(library, blobs, scheme, timeout, params)
     linear = request.spec.linear
+    if per_bundle:
+        linear.bundling.files, linear.bundling.files_per_bundle = len(library.values), per_bundle
     linear.field = field.name
     for name in "capacity", "fanout", "servers":
         setattr(linear, name, min(int(getattr(limits, name) or 0), _LARGEST_LIMIT))
@@ -187,7 +176,7 @@ def mapreduce_request(
         raise InputError(f"scheme must be one of {', '.join(SHUFFLE_SCHEMES)}, not {scheme!r}")
     library = load_library(files)
     layout.check(len(library.values))
-    request = _request(library, scheme, timeout, None)
+    request = _request(library, one_by_one(library), scheme, timeout, None)
     request.spec.mapreduce.CopyFrom(pb.MapReduce(**vars(layout), keyed=keyed))
     check_open(request.spec)
 

@@ -73,7 +73,7 @@ class Attempt:
         self._job, self._supervisor, self._hosts = job, supervisor, hosts
         # A repair must cut its chunks in the same places, or a user would add a stretch twice.
         self._chunk_bytes = job.effects.settings.chunk_bytes_at(link_rate(job.workers()))
-        plan, files = prepared.plan, len(job.files)
+        plan, files = prepared.plan, job.file_count
         self._peaks = np.full(files, np.inf)
         self._digests = np.zeros(files, np.uint64)
         self._seen, self._unsteady = np.zeros((2, files), bool)
@@ -124,9 +124,9 @@ class Attempt:
         job.office.dispatcher.submit(tasks)
 
     def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
-        job, files = self._job, share.files.tolist()
+        job, files = self._job, share.files
         audiences, audience_of = self._audiences(share.transmissions, only)
-        inputs = list(map(job.files.__getitem__, files))
+        inputs, bundle_of, place_of = _blobs_of(job, files)
         assign = pb.Assign(
             repair=repair,
             chunk_bytes=self._chunk_bytes,
@@ -142,11 +142,13 @@ class Attempt:
                 audiences=[pb.Audience(addresses=addresses) for addresses in audiences],
                 audience_of=pack_vector(audience_of),
                 checked=self.prepared.needs_checks,
+                bundle_of=bundle_of,
+                place_of=place_of,
             ),
         )
         done = functools.partial(self._on_done, share)
         weights = raw_bytes(share.weights.data)
-        return Task(job, assign, inputs, done, lambda at: job.name_of_file(files[at]), weights)
+        return Task(job, assign, inputs, done, lambda at: job.name_of_file(files.item(at)), weights)
 
     def _audiences(
         self, transmissions: Array, only: dict[int, list[str]] | None
@@ -311,3 +313,13 @@ class Attempt:
     def abandon(self) -> None:
         for task in sorted(self._tasks, key=lambda it: it.assign.task):
             self._job.office.dispatcher.cancel(task)
+
+
+def _blobs_of(job: Job, files: Array) -> tuple[list[bytes], pb.Vector | None, pb.Vector | None]:
+    """The keys of these files or of their bundles, and where in those bundles each file is."""
+    per_bundle = job.spec.linear.bundling.files_per_bundle
+    if not per_bundle:
+        return [job.files[file] for file in files.tolist()], None, None
+    bundles, bundle_of = np.unique(files // per_bundle, return_inverse=True)
+    keys = [job.files[bundle] for bundle in bundles.tolist()]
+    return keys, pack_vector(bundle_of.astype(np.int32)), pack_vector(files % per_bundle)

@@ -16,6 +16,7 @@ from codedcast.node.machine import Send
 from codedcast.wire import pb
 from codedcast.wire.addresses import user_address
 from codedcast.wire.arrays import unpack_vector
+from codedcast.wire.blobs import with_params
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
@@ -43,12 +44,13 @@ class InvitedJob(LinearJob):
                 user_count=len(self._names),
                 field=self.field.name,
                 function=", ".join(it.name for it in self.functions),
-                files=len(self.files),
+                files=self.file_count,
                 file_names=spec.file_names,
             )
         )
 
     def invite(self) -> None:
+        self.office.files.secure(with_params(self.files, self.spec.params))
         self.office.journal.opened(self.client, self.spec)
         self.effects.emit(Send(self._addresses, self._invitation))
 
@@ -103,9 +105,9 @@ class InvitedJob(LinearJob):
         self.advance()
 
     def _take(self, user: int, demand: pb.Demand) -> None:
-        if demand.weights.rows != 1 or demand.weights.columns != len(self.files):
-            raise InputError(f"a user's demand must be one row of {len(self.files)} weights")
-        weights = checked_matrix(demand.weights, len(self.files), self.field)
+        if demand.weights.rows != 1 or demand.weights.columns != self.file_count:
+            raise InputError(f"a user's demand must be one row of {self.file_count} weights")
+        weights = checked_matrix(demand.weights, self.file_count, self.field)
         self._demands[user] = weights, demand.private
         self._undeclared.remove(user)
 

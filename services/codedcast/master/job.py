@@ -16,6 +16,7 @@ from codedcast.node.machine import Bug, Compute, Effects, attempt
 from codedcast.node.store import BlobStore
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
+from codedcast.wire.limits import count_files
 from codedcast.wire.packet import MalformedError
 from codedcast.wire.problems import to_error, to_problem
 
@@ -46,6 +47,8 @@ class Job:
             pb.Function(name=it.name, version=it.version) for it in spec.functions
         ]
         self.files = list(spec.files)
+        """The keys of its files, or of their bundles."""
+        self.file_count = count_files(spec)
         self.report = pb.Report()
         self.tasks: set[Task] = set()
         self.ending: pb.Status | None = None

@@ -48,7 +48,7 @@ class LinearJob(Job):
 
     def begin(self, workers: list[Worker]) -> None:
         demands = checked_matrix(
-            self.spec.linear.demands, len(self.files), self.field, self._weights
+            self.spec.linear.demands, self.file_count, self.field, self._weights
         )
         self.serve_together(np.arange(demands.shape[0]), demands, workers)
 
@@ -96,7 +96,7 @@ class LinearJob(Job):
         self, users: Array, demands: csr_array, field: Field, dtype: str = "", tries: int = 0
     ) -> None:
         workers = len(self.workers()) or 1
-        limits = Limits(self.limits.capacity or math.ceil(len(self.files) / workers))
+        limits = Limits(self.limits.capacity or math.ceil(self.file_count / workers))
         scheme = "broadcast" if field is CHECKED_INTEGERS else "unicast"
 
         def prepare() -> tuple[Prepared, list[Share]]:

@@ -173,7 +173,7 @@ class MasterMachine(Machine):
             return
         self._register(job)
         if isinstance(job, InvitedJob):
-            job.invite()
+            job.guard(job.invite)
         job.guard(job.advance)
         # A job that runs at once will soon have a verdict, which says all there is to say.
         if not (job.begun or job.ending):

@@ -1,12 +1,11 @@
 """Where a node keeps blobs: small ones in memory, large ones in files."""
 
+import io
 import itertools
 import mmap
-import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from codedcast.wire.blobs import content_key
 from codedcast.wire.packet import Buffer, MalformedError, Packet
@@ -28,11 +27,6 @@ def read(stored: Stored) -> Buffer:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
 
-class Arrival(NamedTuple):
-    key: bytes
-    transmissions: int
-
-
 @dataclass
 class _Partial:
     content: bytearray | Path
@@ -42,7 +36,7 @@ class _Partial:
     received: int = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class _Gathering:
     """Blobs that are wanted together. The first must last until the last has arrived."""
 
@@ -52,9 +46,8 @@ class _Gathering:
 class BlobStore:
     """With no `directory` everything stays in memory. The least recently used blobs go first."""
 
-    # Whether to check that a blob is what its key says, and to have it outlive a power cut.
     verifies = False
-    syncs = False
+    """Whether to check that a blob is what its key says."""
 
     def __init__(self, directory: Path | None = None, budget: int = DEFAULT_BUDGET) -> None:
         self._directory = directory
@@ -87,73 +80,81 @@ class BlobStore:
         if missing:
             self._gathering |= dict.fromkeys(wanted, _Gathering(now))
         elif self._gathering:
-            for key in wanted:
-                self._gathering.pop(key, None)
-        for key in missing:
-            del wanted[key]
+            for key in self._gathering.keys() & wanted.keys():
+                del self._gathering[key]
+        if missing:
+            wanted = dict.fromkeys(filter(self._blobs.__contains__, wanted), now)
         self._used.update(wanted)
         return missing
 
-    def add(self, packet: Packet, now: float) -> list[Arrival]:
-        """Take in a `Pieces` message, and return the blobs that it completes."""
-        header, parts = packet.header, _unpack(packet)
+    def add(self, packet: Packet, now: float) -> list[bytes]:
+        """Take in a `Pieces` message, and return the keys of the blobs that it completes."""
+        header, keys = packet.header, list(packet.header.keys)
+        parts = _unpack(packet)
         if header.job:
-            self.keep_for(header.job, header.keys)
-        transmissions = dict(zip(header.keys, header.transmissions, strict=False))
-        arrivals = []
-        for key, size, data in parts:
-            if gathering := self._gathering.get(key):
-                gathering.touched = now
-            if key in self._blobs:
-                continue
-            whole = self._assemble(key, size, header.offset, data, now)
-            if whole is None:
-                continue
-            if self.verifies and content_key(read(whole)) != key:
-                _delete(whole)
-                raise MalformedError("a file does not match its key")
-            if isinstance(whole, Path):
-                whole = whole.replace(whole.with_suffix(""))
-            self.insert(key, whole, size, now)
-            arrivals.append(Arrival(key, transmissions.get(key, 0)))
-        return arrivals
+            self.keep_for(header.job, keys)
+        for gathering in filter(None, set(map(self._gathering.get, keys))):
+            gathering.touched = now
+        whole: dict[bytes, Stored] = {}
+        if len(keys) > 1 and self._has_room_for(len(packet.payload)):
+            whole.update(zip(keys, parts, strict=True))
+            for key in self._blobs.keys() & keys:
+                del whole[key]
+        else:
+            for key, size, data in zip(keys, header.sizes, parts, strict=True):
+                stored = (
+                    None if key in self else self._assemble(key, size, header.offset, data, now)
+                )
+                if stored is not None:
+                    whole[key] = stored
+        if self.verifies and list(map(content_key, map(read, whole.values()))) != list(whole):
+            for stored in whole.values():
+                _delete(stored)
+            raise MalformedError("a file does not match its key")
+        self.insert(whole, now)
+        return list(whole)
 
-    def insert(self, key: bytes, stored: Stored, size: int, now: float) -> None:
-        self._blobs[key], self._sizes[key], self._used[key] = stored, size, now
-        self._total += size + _ENTRY_BYTES
-        self._in_memory += 0 if isinstance(stored, Path) else size
+    def insert(self, blobs: dict[bytes, Stored], now: float) -> None:
+        sizes = [it.stat().st_size if isinstance(it, Path) else len(it) for it in blobs.values()]
+        self._blobs |= blobs
+        self._sizes.update(zip(blobs, sizes, strict=True))
+        self._used |= dict.fromkeys(blobs, now)
+        self._total += sum(sizes) + _ENTRY_BYTES * len(sizes)
+        self._in_memory += sum([len(it) for it in blobs.values() if not isinstance(it, Path)])
+
+    def _has_room_for(self, size: int) -> bool:
+        return self._directory is None or self._in_memory + size <= _MEMORY_BUDGET
 
     def _assemble(
         self, key: bytes, size: int, offset: int, data: Buffer, now: float
     ) -> Stored | None:
-        small = size <= _LARGEST_IN_MEMORY and self._in_memory + size <= _MEMORY_BUDGET
+        small = size <= _LARGEST_IN_MEMORY and self._has_room_for(size)
         directory = None if small or not size else self._directory
         if len(data) == size and directory is None:
-            return data
+            return data if isinstance(data, bytes) else data.toreadonly()
         if key not in self._partials:
-            content = directory / f"{key.hex()}.part" if directory else bytearray(size)
+            content = directory / f"{key.hex()}.new" if directory else bytearray(size)
             self._partials[key] = _Partial(content, size, now)
         partial = self._partials[key]
         partial.touched = now
         if offset in partial.stretches or offset + len(data) > partial.size:
             return None
-        complete = partial.received + len(data) >= partial.size
         if isinstance(partial.content, Path):
             with partial.content.open("r+b" if partial.stretches else "wb") as file:
                 file.seek(offset)
                 file.write(data)
-                if complete and self.syncs:
-                    file.flush()
-                    os.fsync(file.fileno())
         else:
             partial.content[offset : offset + len(data)] = data
         partial.stretches[offset] = len(data)
         partial.received += len(data)
-        if not complete:
+        if partial.received < partial.size:
             return None
         del self._partials[key]
         content = partial.content
         return content if isinstance(content, Path) else memoryview(content).toreadonly()
+
+    def secure(self, keys: Iterable[bytes]) -> None:
+        """Have these blobs outlive the process and a power cut, if this kind of store can."""
 
     def keep_for(self, job: str, keys: Iterable[bytes]) -> None:
         self.jobs.setdefault(job, set()).update(keys)
@@ -192,16 +193,13 @@ class BlobStore:
                 _delete(stored)
 
 
-def _unpack(packet: Packet) -> list[tuple[bytes, int, Buffer]]:
-    keys, sizes, payload = packet.header.keys, packet.header.sizes, packet.payload
-    if len(keys) == len(sizes) == 1 and packet.header.offset + len(payload) <= sizes[0]:
-        return [(keys[0], sizes[0], payload)]
-    if len(keys) != len(sizes) or len(keys) == 1 or sum(sizes) != len(payload):
+def _unpack(packet: Packet) -> Sequence[Buffer]:
+    count, sizes, payload = len(packet.header.keys), list(packet.header.sizes), packet.payload
+    if count == len(sizes) == 1 and packet.header.offset + len(payload) <= sizes[0]:
+        return [payload]
+    if count != len(sizes) or count == 1 or sum(sizes) != len(payload):
         raise MalformedError("pieces do not match their sizes")
-    return [
-        (key, size, bytes(payload[end - size : end]))
-        for key, size, end in zip(keys, sizes, itertools.accumulate(sizes), strict=True)
-    ]
+    return list(map(io.BytesIO(payload).read, sizes))
 
 
 def _delete(content: Stored | bytearray) -> None:

@@ -19,6 +19,7 @@ _SUSPECT = 1e-9
 _UNDERFLOW = 1e-280  # keeps every pivot large enough to divide by
 _FEW_CELLS = 1 << 11
 _LARGE_SIDE = 96
+_LONG_LOOP = 16
 
 
 def reduce(field: Field, tiles: Array, transposed: bool = False) -> tuple[Array, Array]:
@@ -87,12 +88,13 @@ def _quick(tiles: Array) -> tuple[Array, Array, Array]:
     """Gauss-Jordan, row by row. Also says which tiles show a dependence, and need more care."""
     count, height, width = tiles.shape
     each, steps = np.arange(count), min(height, width)
-    work = tiles.transpose(1, 2, 0).copy()
+    # NumPy's inner loops follow memory, and should be the longest.
+    work = tiles.transpose(1, 2, 0).copy("C" if count >= min(width, _LONG_LOOP) else "K")
     update, pivots = np.empty_like(work), np.full((count, height), -1)
     suspect = np.zeros(count, bool)
     for step in range(steps):
         column = pivots[:, step] = np.abs(work[step]).argmax(axis=0)
-        factors = work.reshape(height, -1).take(column * count + each, axis=1)
+        factors = work[:, column, each]
         suspect |= np.abs(factors[step]) <= _SUSPECT
         lead = work[step] / np.where(suspect, np.inf, factors[step])
         lead[column, each] = 1

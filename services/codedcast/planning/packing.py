@@ -90,12 +90,18 @@ def _first_fit(
     rows = order.tolist() if exhaustive else range(len(order))
 
     servers: dict[int, tuple[set[int], set[int]]] = {}
+    with_same_files: dict[frozenset[int], list[int]] = {}
     with_file: dict[int, list[int]] = {}
     with_user: dict[int, list[int]] = {}
     for row, newcomer in zip(rows, order.tolist(), strict=True):
         its_files, its_users = file_sets[row], user_sets[row]
         likely: Iterable[int] = servers
-        if not exhaustive:
+        if exhaustive and len(its_files) == capacity:
+            # The full ones come first, and each fits only its twins.
+            twins = with_same_files.setdefault(frozenset(its_files), [])
+            likely = [twin for twin in twins if twin in servers]
+            twins.append(newcomer)
+        elif not exhaustive:
             likely = nearby = set(islice(reversed(servers), _RECENT))
             for lines, index in (its_files, with_file), (its_users, with_user):
                 for line in islice(lines, _RECENT):

@@ -24,6 +24,7 @@ _VECTOR_BYTES = 1 << 16
 _LINK_RATE = 1.25e9
 
 _SERVER_SECONDS = 2e-4
+_PACKET_BYTES = 1 << 20
 # Bytes of terms a second: one at a time, and in a matrix product.
 _ADDING_RATE, _PRODUCT_RATE = 8e9, 100e9
 _ELIMINATION_SECONDS = 1e-3
@@ -188,7 +189,11 @@ def _seconds(grid: Grid, choice: Choice, costs: Costs) -> dict[str, float]:
         slowest = np.argmax(computing + publishing)
         computing, publishing = computing[slowest], publishing[slowest]
     copies = load.deliveries if costs.copies_per_user else load.transmissions
-    decoding = load.deliveries / (grid.users if costs.copies_per_user else 1) * size / _ADDING_RATE
+    # Short transmissions arrive packed, and are added to many users in one product.
+    packed = max(1, min(_PACKET_BYTES // max(size, 1), load.transmissions // choice.servers))
+    shared = not costs.copies_per_user and load.deliveries > load.transmissions
+    adding_rate = min(_ADDING_RATE * (packed if shared else 1), mixing_rate)
+    decoding = load.deliveries / (grid.users if costs.copies_per_user else 1) * size / adding_rate
     starting = choice.servers * _SERVER_SECONDS
     if choice.scheme == "nullspace":
         updates = grid.users * grid.files * ceil_div(grid.users, choice.user_groups)

@@ -31,26 +31,28 @@ def pieces(blobs: Iterable[Blob], piece_bytes: int, job: str = "") -> Iterator[P
     """Pack small blobs together and cut up large ones. Blobs of a `job` end with it."""
 
     def packet(members: list[Blob], payload: Buffer, offset: int = 0) -> Packet:
+        keys, contents, transmissions = zip(*members, strict=True)
         header = pb.Pieces(
-            keys=[blob.key for blob in members],
-            sizes=[len(blob.data) for blob in members],
-            transmissions=[blob.transmissions for blob in members if blob.transmissions],
+            keys=keys,
+            sizes=list(map(len, contents)),
+            transmissions=list(filter(None, transmissions)),
             offset=offset,
             job=job,
         )
         return Packet(header, payload)
 
     small: list[Blob] = []
-    held = 0
+    held, enough = 0, piece_bytes // 2
+    large = min(enough, 1 << 16)
     for blob in blobs:
         size = len(blob.data)
-        if size >= min(piece_bytes // 2, 1 << 16):
+        if size >= large:
             for offset in range(0, size, piece_bytes):
                 yield packet([blob], memoryview(blob.data)[offset : offset + piece_bytes], offset)
             continue
         small.append(blob)
         held += size
-        if held >= piece_bytes // 2 or len(small) == _MOST_PER_PACKET:
+        if held >= enough or len(small) == _MOST_PER_PACKET:
             yield packet(small, b"".join(blob.data for blob in small))
             small, held = [], 0
     if small:

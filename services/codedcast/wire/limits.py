@@ -1,5 +1,7 @@
 """How large a job may be. A client checks before it sends, and the master again."""
 
+import math
+
 from codedcast.errors import InputError
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
@@ -15,10 +17,17 @@ def check_count(count: int, most: int, what: str) -> None:
         raise InputError(f"a job must have from 1 to {most:,} {what}, not {count:,}")
 
 
+def count_files(spec: pb.Open) -> int:
+    return spec.linear.bundling.files or len(spec.files)
+
+
 def check_open(spec: pb.Open) -> None:
     check_job_id(spec.job)
-    check_count(len(spec.files), MOST_FILES, "files")
-    if len(spec.file_names) not in (0, len(spec.files)):
+    files, per_bundle = count_files(spec), spec.linear.bundling.files_per_bundle or 1
+    check_count(files, MOST_FILES, "files")
+    if len(spec.files) != math.ceil(files / per_bundle):
+        raise InputError("the bundles do not hold the job's files")
+    if len(spec.file_names) not in (0, files):
         raise InputError("every file must have a name, or none")
     if spec.linear.users:
         check_count(len(spec.linear.users), MOST_USER_SERVICES, "user services")

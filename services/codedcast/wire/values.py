@@ -3,9 +3,7 @@
 import ast
 import functools
 import math
-import operator
 import struct
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgpack
@@ -80,16 +78,6 @@ def decode(blob: Buffer) -> Any:
     return restore(str(view[start:end], "utf-8"), view[math.ceil(end / _ALIGNMENT) * _ALIGNMENT :])
 
 
-def decode_all(blobs: Sequence[bytes]) -> Iterable[Any]:
-    """Plain values are read in one call, as a list in which each follows its kind."""
-    if bytes(map(operator.itemgetter(0), blobs)) != _PLAIN * len(blobs):
-        return map(decode, blobs)
-    listed: list[Any] = unpack_plain(
-        b"".join([msgpack.Packer().pack_array_header(2 * len(blobs)), *blobs])
-    )
-    return listed[1::2]
-
-
 def pack_plain(value: object) -> bytes:
     try:
         packed: bytes = msgpack.packb(
@@ -97,7 +85,7 @@ def pack_plain(value: object) -> bytes:
         )
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
+    except (ValueError, BufferError, RecursionError) as error:
         raise InputError(f"a value can't be sent: {error}") from error
     return packed
 
@@ -112,8 +100,10 @@ def _extend(value: object) -> object:
     match value:
         case np.ndarray():
             return msgpack.ExtType(_NESTED_ARRAY, encode(value))
-        case np.str_() | np.bytes_():
+        case np.str_():
             return value.item()
+        case np.bytes_():
+            return bytes(memoryview(value))
         case np.generic():
             return msgpack.ExtType(_SCALAR, encode(np.asarray(value)))
         case tuple() if type(value) is tuple:

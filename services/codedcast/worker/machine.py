@@ -108,10 +108,11 @@ class WorkerMachine(Machine):
         self.effects.send(MASTER, heartbeat, urgent=not self._leaving)
 
     def _on_pieces(self, _: str, packet: Packet) -> None:
-        arrivals = self._store.add(packet, self.effects.now)
-        if packet.header.transmissions:
+        header, arrived = packet.header, self._store.add(packet, self.effects.now)
+        if header.transmissions:
+            held = dict(zip(header.keys, header.transmissions, strict=False))
             self.effects.meter.count("delivered_bytes", len(packet.payload))
-            self.effects.meter.count("deliveries", sum(it.transmissions for it in arrivals))
+            self.effects.meter.count("deliveries", sum(held.get(key, 0) for key in arrived))
 
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header

@@ -1,18 +1,23 @@
 """A task as a runner sees it: everything is at hand, and the result is a series of packets."""
 
+import operator
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+import xxhash
+
 from codedcast.errors import Error
+from codedcast.fields import Array
 from codedcast.node.functions import UserFunction
 from codedcast.node.store import Stored, read
 from codedcast.wire import pb, values
+from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.worker.workspace import Workspace
 
 KEEP: tuple[str, ...] = ()
-_FILES_AT_ONCE, _BYTES_AT_ONCE = 512, 1 << 18
 _CULPRIT, _CALLS, _STOPPED = range(3)
 
 
@@ -80,6 +85,19 @@ class Order:
 
     def __post_init__(self) -> None:
         self._params = () if self.params is None else (values.decode(read(self.params)),)
+        self._bundle_of = unpack_vector(self.assign.mix.bundle_of)
+        self._place_of = unpack_vector(self.assign.mix.place_of)
+
+    @property
+    def file_count(self) -> int:
+        return len(self._place_of) or len(self.inputs)
+
+    def seeds(self) -> Array:
+        """A hash for each file, which is the same in every task."""
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, self.assign.inputs), np.uint64)
+        if not len(self._place_of):
+            return hashes
+        return np.asarray(hashes[self._bundle_of] + self._place_of.astype(np.uint64))
 
     def call(self, culprit: int, *arguments: object) -> Any:
         if self.function is None:
@@ -88,15 +106,16 @@ class Order:
         return self.function(*arguments)
 
     def evaluations(self, *arguments: object) -> Iterator[Any]:
-        """The function's value on each input, as it is asked for."""
+        """The function's value on each file, as it is asked for."""
         begin_call, function, files = self.progress.begin_call, self.function, self._files()
         arguments += self._params
-        for position in range(len(self.inputs)):
+        for position in range(self.file_count):
             begin_call(position)
             yield function(next(files), *arguments) if function else next(files)
 
     def _files(self) -> Iterator[Any]:
-        for start in range(0, len(self.inputs), _FILES_AT_ONCE):
-            some: Sequence[Any] = self.inputs[start : start + _FILES_AT_ONCE]
-            tiny = set(map(type, some)) == {bytes} and sum(map(len, some)) <= _BYTES_AT_ONCE
-            yield from values.decode_all(some) if tiny else map(values.decode, map(read, some))
+        inputs = map(values.decode, map(read, self.inputs))
+        if not len(self._place_of):
+            return inputs
+        bundles = map(list(inputs).__getitem__, self._bundle_of.tolist())
+        return map(operator.getitem, bundles, self._place_of.tolist())

@@ -40,7 +40,7 @@ def peaks_of(outputs: Array) -> Array:
 
 class Outputs:
     def __init__(self, order: Order, field: Field) -> None:
-        self._order, self._field, self._count = order, field, len(order.inputs)
+        self._order, self._field, self._count = order, field, order.file_count
         outputs = map(field.vector, order.evaluations())
         started = time.perf_counter()
         first = next(outputs)
@@ -55,7 +55,8 @@ class Outputs:
         self.peaks = np.zeros(self._count) if checked else None
         # The chunks of an uncoded transmission must still all come from one run.
         stamped = checked or self._bytes > order.assign.chunk_bytes
-        self.digests = np.zeros(self._count, np.uint64) if stamped else None
+        # Each begins as its seed, so that two outputs that trade places change a sum of digests.
+        self.digests = order.seeds() if stamped else None
 
     def edges(self, cuts: Array, sums: int) -> list[int]:
         """Where blocks begin and end. One may end early at a cut, so that sending starts."""
@@ -105,8 +106,7 @@ class Outputs:
     def _inspect(self, rows: Array, start: int) -> None:
         where = slice(start, start + len(rows))
         if self.digests is not None:
-            # Seeded by the file, so that two outputs that trade places change a sum of digests.
-            seeds = map(xxhash.xxh3_64_intdigest, self._order.assign.inputs[where])
+            seeds = self.digests[where].tolist()
             self.digests[where] = list(map(xxhash.xxh3_64_intdigest, rows, seeds))
         if self.peaks is not None and self._field in (REAL, INTEGERS):
             self.peaks[where] = peaks_of(rows)

@@ -116,7 +116,7 @@ class _Execution:
     def _consider_moving(self, shared: SharedFunction, seconds: float) -> None:
         if self._run.assign.HasField("reduce") or self._pool or not shared.movable:
             return
-        left = len(self._run.inputs) - self.progress.calls
+        left = (self._run.assign.mix.weights.rows or len(self._run.inputs)) - self.progress.calls
         if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.parcel:
             self._pool, self._unsent = self._runners.take_pool(), shared.parcel
 

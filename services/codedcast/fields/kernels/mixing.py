@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from codedcast.fields.base import Array, misfit
 from codedcast.fields.kernels.algebra import binary_product, shifted
 from codedcast.fields.kernels.jit import Kernel, inline, kernel
-from codedcast.fields.kernels.strips import STRIPS, Operands
+from codedcast.fields.kernels.strips import STRIPS, Doubles, Operands
 
 # A band of rows takes a group of vectors a block at a time, so the blocks stay in the cache.
 _BAND = 64
@@ -37,6 +37,8 @@ def paths(order: int, binary: bool) -> list[Path]:
     if binary and order <= 256:
         needed = {"affine": "+gfni", "shuffle": "+ssse3"}
         methods[:0] = (method for method, feature in needed.items() if feature in features)
+    if not binary and order <= Doubles.LARGEST_ORDER:
+        methods.insert(0, "doubles")
     return [Path(method, width) for method in methods for width in widths]
 
 

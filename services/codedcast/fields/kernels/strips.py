@@ -217,9 +217,42 @@ class Limbs(Strip):
         return b.trunc(b.select(negative, b.add(rest, prime), rest), self.stored)
 
 
+class Doubles(Strip):
+    """Small primes on any processor. A double holds the sum of 16 products exactly."""
+
+    LARGEST_ORDER = 1 << 24
+    lane_bytes = 8
+    registers = 8
+
+    def mixed(self, before: Sequence[Value]) -> list[Value]:
+        b, double = self.builder, ir.DoubleType()
+        words, floats = ir.VectorType(I32, self.lanes), ir.VectorType(double, self.lanes)
+
+        def widened(value: Value) -> Value:
+            return b.sitofp(b.zext(value, words), floats)
+
+        sums = [self.variable(widened(value)) for value in before]
+        with self.each_term() as (address, weight, _):
+            factor = self.splat(b.sitofp(weight, double))
+            for slot, value in zip(sums, self.read(address), strict=True):
+                product = b.fmul(widened(value), factor, flags=["contract"])
+                b.store(b.fadd(b.load(slot), product, flags=["contract"]), slot)
+        modulus = b.sitofp(self.given.modulus, double)
+        prime, inverse = self.splat(modulus), self.splat(b.fdiv(double(1), modulus))
+        results = []
+        for total in map(b.load, sums):
+            # Adding 2^52 rounds to the nearest integer.
+            quotient = b.fsub(b.fadd(b.fmul(total, inverse), floats(2.0**52)), floats(2.0**52))
+            rest = b.fsub(total, b.fmul(quotient, prime))
+            rest = b.select(b.fcmp_ordered("<", rest, floats(0.0)), b.fadd(rest, prime), rest)
+            results.append(b.trunc(b.fptosi(rest, words), self.stored))
+        return results
+
+
 STRIPS: dict[str, type[Strip]] = {
     "affine": Affine,
     "shuffle": Shuffle,
     "horner": Horner,
     "limbs": Limbs,
+    "doubles": Doubles,
 }

@@ -177,7 +177,7 @@ class Open(_message.Message):
     def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: _Optional[bool] = ...) -> None: ...
 
 class Linear(_message.Message):
-    __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan")
+    __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling")
     FIELD_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FANOUT_FIELD_NUMBER: _ClassVar[int]
@@ -185,6 +185,7 @@ class Linear(_message.Message):
     USERS_FIELD_NUMBER: _ClassVar[int]
     DEMANDS_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
+    BUNDLING_FIELD_NUMBER: _ClassVar[int]
     field: str
     capacity: int
     fanout: int
@@ -192,7 +193,16 @@ class Linear(_message.Message):
     users: _containers.RepeatedScalarFieldContainer[str]
     demands: Matrix
     plan: bytes
-    def __init__(self, field: _Optional[str] = ..., capacity: _Optional[int] = ..., fanout: _Optional[int] = ..., servers: _Optional[int] = ..., users: _Optional[_Iterable[str]] = ..., demands: _Optional[_Union[Matrix, _Mapping]] = ..., plan: _Optional[bytes] = ...) -> None: ...
+    bundling: Bundling
+    def __init__(self, field: _Optional[str] = ..., capacity: _Optional[int] = ..., fanout: _Optional[int] = ..., servers: _Optional[int] = ..., users: _Optional[_Iterable[str]] = ..., demands: _Optional[_Union[Matrix, _Mapping]] = ..., plan: _Optional[bytes] = ..., bundling: _Optional[_Union[Bundling, _Mapping]] = ...) -> None: ...
+
+class Bundling(_message.Message):
+    __slots__ = ("files", "files_per_bundle")
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    FILES_PER_BUNDLE_FIELD_NUMBER: _ClassVar[int]
+    files: int
+    files_per_bundle: int
+    def __init__(self, files: _Optional[int] = ..., files_per_bundle: _Optional[int] = ...) -> None: ...
 
 class MapReduce(_message.Message):
     __slots__ = ("nodes", "partitions", "redundancy", "replicas", "keyed")
@@ -469,7 +479,7 @@ class Assign(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: _Optional[bool] = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -478,6 +488,8 @@ class Mix(_message.Message):
     AUDIENCES_FIELD_NUMBER: _ClassVar[int]
     AUDIENCE_OF_FIELD_NUMBER: _ClassVar[int]
     CHECKED_FIELD_NUMBER: _ClassVar[int]
+    BUNDLE_OF_FIELD_NUMBER: _ClassVar[int]
+    PLACE_OF_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     field: str
     dtype: str
@@ -486,7 +498,9 @@ class Mix(_message.Message):
     audiences: _containers.RepeatedCompositeFieldContainer[Audience]
     audience_of: Vector
     checked: bool
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: _Optional[bool] = ...) -> None: ...
+    bundle_of: Vector
+    place_of: Vector
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: _Optional[bool] = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Map(_message.Message):
     __slots__ = ("layout",)
