@@ -35,7 +35,7 @@ def blas(field: Field, weights: Array, vectors: Array) -> Peer:
 
 
 def blas_in_double(field: Field, weights: Array, vectors: Array) -> Peer:
-    """As accurate as we are on single-precision vectors."""
+    """As accurate as coded mixes of single-precision vectors must be."""
     return Peer(lambda: (weights @ vectors.astype(weights.dtype)).astype(vectors.dtype))
 
 
@@ -77,14 +77,15 @@ class Case(NamedTuple):
     dtype: str
     peer_name: str
     peer: Callable[[Field, Array, Array], Peer]
-    target: float | None
+    target: float
+    uncoded: bool = False
 
 
 CASES = [
     Case("real", "float64", "BLAS", blas, 0.9),
     Case("real", "complex128", "BLAS", blas, 0.9),
     Case("real", "float32", "BLAS in double", blas_in_double, 0.9),
-    Case("real", "float32", "BLAS in single (less accurate)", blas, None),
+    Case("real", "float32", "BLAS", blas, 0.9, uncoded=True),
     Case("GF(2^8)", "uint8", "galois", galois_product, 50),
     Case("GF(2^8)", "uint8", "ISA-L", isal, 0.5),
     Case("GF(2^16)", "uint16", "galois", galois_product, 20),
@@ -117,15 +118,16 @@ def compare(case: Case, size: int, rounds: int) -> Iterator[Figure]:
     field, dtype = parse_field(case.field), np.dtype(case.dtype)
     weights, vectors = draw(field, dtype, size // dtype.itemsize)
     peer = case.peer(field, weights, vectors)
-    ours, theirs = field.combine(weights, vectors), peer.read(peer.run())
+    combine = field.combine_uncoded if case.uncoded else field.combine
+    ours, theirs = combine(weights, vectors), peer.read(peer.run())
     if field.order is None:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=200 * np.finfo(dtype).eps)
     else:
         np.testing.assert_array_equal(ours, theirs)
-    runs = {"codedcast": lambda: field.combine(weights, vectors), case.peer_name: peer.run}
+    runs = {"codedcast": lambda: combine(weights, vectors), case.peer_name: peer.run}
     trials = {name: functools.partial(_seconds, run) for name, run in runs.items()}
     seconds = race(trials, rounds, turn=0.02, warm_up=False)
-    title = f"{case.field} as {case.dtype}"
+    title = f"{case.field} as {case.dtype}{', uncoded' * case.uncoded}"
     for name, taken in seconds.items():
         yield Figure(title, name, vectors.size / taken / 1e6, "M/s")
     ratio = seconds[case.peer_name] / seconds["codedcast"]

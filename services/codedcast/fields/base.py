@@ -75,6 +75,10 @@ class Field(ABC):
         is no NaN or infinity to keep out.
         """
 
+    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
+        """`combine` for sums that users add as they are, which magnifies no rounding."""
+        return self.combine(weights, vectors, finite=finite)
+
     @abstractmethod
     def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
         """Start running sums of payloads of `dtype`, each of at most `terms` terms."""

@@ -8,6 +8,7 @@ import numpy as np
 from codedcast.fields.base import Array, Field, Sums
 from codedcast.fields.checks import EXACT_IN_FLOAT, OUTPUT, WEIGHT, numeric_array, refuse
 from codedcast.fields.real_sums import RealSums, mix
+from codedcast.fields.single import mix_in_single
 
 _PAYLOAD_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "complex64", "complex128")))
 
@@ -30,6 +31,10 @@ class RealField(Field):
 
     def combine(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
         return mix(weights, vectors, finite)
+
+    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
+        mixed = mix_in_single(weights, vectors) if vectors.dtype == np.float32 else None
+        return mix(weights, vectors, finite) if mixed is None else mixed
 
     def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
         return RealSums(rows, length, np.dtype(dtype), terms)

@@ -28,6 +28,7 @@ class _Mixer:
         work = self._work = order.assign.mix
         self._chunk_bytes = order.assign.chunk_bytes
         self._field = parse_field(work.field)
+        self._combine = self._field.combine if work.checked else self._field.combine_uncoded
         self._weights = unpack_matrix(work.weights, order.weights)
         self._ids = unpack_vector(work.transmissions)
         self._audience_of = unpack_vector(work.audience_of)
@@ -72,7 +73,7 @@ class _Mixer:
         whole = np.flatnonzero(~spanning)
 
         def mixed(some: Array, part: slice) -> Array:
-            return self._field.combine(weights[whole[some]], vectors[:, part], finite=finite)
+            return self._combine(weights[whole[some]], vectors[:, part], finite=finite)
 
         yield from self._emit(rows[whole], mixed, vectors.itemsize)
         if number in self._open:

@@ -10,7 +10,8 @@ import pytest
 from codedcast.fields import parse_field
 from codedcast.fields.kernels.mixing import Mixer, paths
 
-PRIMES = [2, 3, 251, 257, 65521, 65537, 2**32 - 5, 2**32 + 15, 2**61 - 1, 2**62 - 57]
+PRIMES = [2, 3, 251, 257, 65521, 65537, 2**24 - 3, 2**24 + 43]
+PRIMES += [2**32 - 5, 2**32 + 15, 2**61 - 1, 2**62 - 57]
 # x is not a generator under 0x11B or 0x1002B.
 BINARY = ["GF(2^8)", "GF(2^8, 0x11B)", "GF(2^16)", "GF(2^16, 0x1002B)"]
 UNCOMMON = ["GF(343)", "GF(2^4)", "GF(2^32)", f"GF({2**63 - 25})"]

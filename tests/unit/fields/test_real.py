@@ -74,6 +74,33 @@ def test_a_zero_weight_takes_no_nan_or_infinity(pattern, dtype):
         for row in weights.tolist()
     ]
     np.testing.assert_array_equal(REAL.combine(weights, vectors), direct)
+    np.testing.assert_array_equal(REAL.combine_uncoded(weights, vectors), direct)
+
+
+@pytest.mark.parametrize("terms", [2, 128, 129, 512, 513])
+@pytest.mark.parametrize(
+    ("weight", "value"),
+    [(1, 1), (1e10, 5e27), (1e45, 1e-30), (1e-45, 1e30), (1e-42, 1e38), (1e-10, 1e-30)],
+)
+def test_uncoded_single_precision_keeps_the_promise_at_any_scale(terms, weight, value):
+    random = np.random.default_rng(terms)
+    weights = weight * random.uniform(1, 2, (3, terms))
+    vectors = (value * random.uniform(1, 2, (terms, 40))).astype("f4")
+    # The first half of the terms would overflow by itself, and the second cancels it.
+    half = terms // 2
+    weights[:, half : 2 * half], vectors[half : 2 * half] = -weights[:, :half], vectors[:half]
+    weights[:, 0] *= 1.25
+    mixed = REAL.combine_uncoded(weights, vectors)
+    allowed = 1e-5 * abs(weights) @ abs(vectors).max(axis=1)
+    assert mixed.dtype == "f4"
+    assert (abs(mixed - weights @ vectors).max(axis=1) <= allowed).all()
+
+
+def test_uncoded_single_precision_keeps_the_promise_when_every_term_is_lost():
+    vectors = np.full((512, 64), 2.0**-24, "f4")
+    vectors[0] = 1
+    error = REAL.combine_uncoded(np.ones((8, 512)), vectors) - vectors.sum(axis=0, dtype=float)
+    assert abs(error).max() <= 1e-5
 
 
 def test_single_precision_is_rounded_once():

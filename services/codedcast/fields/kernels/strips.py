@@ -33,6 +33,7 @@ class Strip(ABC):
 
     lane_bytes: ClassVar[int | None] = None
     registers: ClassVar[int] = 4
+    """A power of two, so that strips fill a block."""
 
     def __init__(self, width: int, itemsize: int) -> None:
         self.width, self.itemsize = width, itemsize
