@@ -37,6 +37,17 @@ def test_a_killed_master_goes_on_from_its_state(crew, cluster, gate):
     assert cluster.status(earlier.id).state == "done"
 
 
+@pytest.mark.parametrize("shape", [(600, 4), (3, 50_000)], ids=["bundled", "on disk"])
+def test_a_job_whose_client_has_gone_keeps_its_files_through_a_restart(crew, shape):
+    rng = np.random.default_rng(shape)
+    files, weights = rng.normal(size=shape), rng.normal(size=shape[0])
+    with codedcast.connect(crew.url) as passing:
+        job = passing.open(["late"], files).id
+    crew.restart("master").ready()
+    crew.user("late", weights, "--once").exit_status()
+    assert np.allclose(crew.result("late", job), weights @ files)
+
+
 def test_a_master_outwaits_one_that_vanished_without_a_word(crew, cluster, gate):
     """The broker keeps the old master's queue until it has missed that master's heartbeats."""
     with Forwarder(crew.url) as link:

@@ -94,6 +94,19 @@ def test_long_vectors_cross_chunks_and_blocks(run, monkeypatch, how):
     assert result.report.transmitted_bytes == result.report.rate * files[0].nbytes
 
 
+@pytest.mark.parametrize("shape", [(3, 40), (40, 3)], ids=["sums", "raw outputs"])
+def test_a_kept_plan_takes_each_jobs_own_weights_and_zeros(run, shape):
+    rng = np.random.default_rng(8)
+    files = rng.integers(0, 11, (shape[1], 5000))
+    patterns = [1, rng.random(shape) < 0.6, rng.random(shape) < 0.6]
+    for wanted in 2 * patterns:
+        for field, scale in ("real", 1), ("real", 1j), ("int", -1), ("GF(11)", 1):
+            demands = scale * rng.integers(1, 11, shape) * wanted
+            result, direct = run(demands, files, field=field), demands @ files
+            assert np.array_equal(result, direct % 11 if field == "GF(11)" else direct)
+            assert result.report.scheme == ("unicast" if shape[0] == 3 else "broadcast")
+
+
 def test_each_worker_evaluates_a_subfunction_once_per_job():
     calls = []
     with codedcast.connect(workers=1) as cluster:

@@ -132,13 +132,19 @@ class Worker(Node):
         self.number, self.version, self.store = number, version, BlobStore(None, budget)
         self.pace = 0.05
         """The most seconds between two emissions."""
+        self.link_rates = [0]
         self.before_report = lambda: None
         self.runs = {}
         self._functions = functions
         known = [pb.Function(name=name, version=version) for name in functions]
         machine = WorkerMachine(world.settings, Tally(), self.store, known, slots)
         super().__init__(world, f"worker.staff.w{number}", machine, world.settings.heartbeat)
+        machine.describe = self._describe
         self.performers |= {Run: self._run, Stop: lambda stop: self.runs.pop(stop.task)}
+
+    def _describe(self, heartbeat):
+        """A link's measured rate keeps changing, and with it the size of chunks."""
+        heartbeat.link_rate = self.world.random.choice(self.link_rates)
 
     def _run(self, run):
         function = self._functions.get(run.assign.function.name)

@@ -92,6 +92,7 @@ def start_worker(cluster, version="1"):
     budget = rng.choice([0, 1 << 30, 1 << 30])
     worker = cluster.start_worker(version=version, slots=rng.randint(1, 2), budget=budget)
     worker.pace = rng.choice([0.02, 0.1, 0.4])
+    worker.link_rates = [0, 400, 800, 1e9]
 
 
 def _draw_job(rng, name):

@@ -11,6 +11,7 @@ import pytest
 
 from codedcast.master import invited
 from codedcast.master.attempt import Attempt
+from codedcast.master.pool import link_rate
 from codedcast.master.prepared import Prepared
 from codedcast.node.machine import Retry
 from codedcast.node.store import BlobStore
@@ -69,7 +70,13 @@ def send_to_everyone(self, transmissions, _only):
     return [tuple(self._hosts)], np.zeros(len(transmissions), np.uint8)
 
 
+def cut_anew(self, *arguments, task=Attempt._task):
+    self._chunk_bytes = self._job.effects.settings.chunk_bytes_at(link_rate(self._job.workers()))
+    return task(self, *arguments)
+
+
 BUGS = {
+    "a repair cuts its chunks elsewhere": (Attempt, "_task", cut_anew, "wrong result|get through"),
     "a duplicate chunk is added": (Decoder, "add", add_duplicates, "wrong result"),
     "stamps are not checked": (
         Decoder,
