@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import network
 from benchmarks.harness.network import Host
+from codedcast.node.cores import thread_variables
 from tests.support import brokers
 from tests.support.processes import ROOT
 from tests.support.waiting import wait_for
 
 HERE = Host()
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 _LOG_TAIL = 2000
 
 
@@ -67,7 +67,7 @@ class Site(contextlib.ExitStack):
 
     def start(self, name, command, host=HERE, **environment):
         log = self.folder / f"{name}-{len(self._logs)}.log"
-        shared = {"PYTHONPATH": str(ROOT), "TMPDIR": str(self.folder)} | _ONE_THREAD
+        shared = {"PYTHONPATH": str(ROOT), "TMPDIR": str(self.folder)} | thread_variables(1)
         with log.open("wb") as file:
             process = subprocess.Popen(
                 [*host.prefix, *map(str, command)],

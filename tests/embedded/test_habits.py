@@ -141,6 +141,20 @@ def test_costly_calls_move_to_processes_which_a_time_out_ends():
         wait_for(lambda: not any(map(psutil.pid_exists, elsewhere)), "the processes to end")
 
 
+def test_a_call_that_moves_to_a_process_gets_one_blas_thread():
+    def threads(file):
+        import threadpoolctl
+
+        return [
+            spin(np.int64(file))[0],
+            max(it["num_threads"] for it in threadpoolctl.threadpool_info()),
+        ]
+
+    result = np.asarray(codedcast.run(np.eye(24), range(24), threads))
+    moved = result[:, 0] != os.getpid()
+    assert set(result[moved, 1].tolist()) == {1}
+
+
 def test_a_script_needs_no_main_guard_and_floats_load_no_field_library(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

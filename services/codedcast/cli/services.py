@@ -1,5 +1,6 @@
 """The commands that run until they are stopped."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 from codedcast.cli import options
 from codedcast.cli.options import PATH, option
 from codedcast.errors import InputError
+from codedcast.node.cores import thread_variables
 
 if TYPE_CHECKING:
     from codedcast.node.service import Service
@@ -40,6 +42,7 @@ class _Process:
         metrics_host: str,
     ) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        os.environ.update(thread_variables(1) | dict(os.environ))
         import logging
 
         from codedcast.node import monitoring

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from codedcast.node.cores import thread_variables
 from codedcast.worker.calls import guarded
 
 # This module imports little, since the other process starts by importing it.
@@ -63,6 +64,6 @@ def call(parcel: Parcel | None, arguments: tuple[object, ...]) -> object:
         sys.modules.update(dict.fromkeys(parcel.modules))  # type: ignore[arg-type]
         os.chdir(parcel.directory)
         os.environ.clear()
-        os.environ.update(parcel.environment)
+        os.environ.update(parcel.environment | thread_variables(1))
         _current[:] = [cloudpickle.loads(parcel.pickled)]
     return guarded(_current[0], *arguments)

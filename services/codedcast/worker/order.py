@@ -35,7 +35,7 @@ Emissions = Generator[Emission, None, pb.Outcome]
 
 
 class StoppedError(Exception):
-    """The task was dropped while it ran in a thread."""
+    """The task was dropped while it ran."""
 
 
 class Progress:

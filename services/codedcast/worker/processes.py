@@ -13,6 +13,7 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
 from codedcast.errors import InputError, JobError
+from codedcast.node.cores import thread_variables
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_error
@@ -21,7 +22,6 @@ from codedcast.worker.machine import Run
 from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure
 
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 # Ends its process group once the worker has gone, even if user code holds the GIL.
 _GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 _LONGEST_TRACE = 8000
@@ -139,7 +139,7 @@ class ProcessRunners:
             name: value
             for name, value in os.environ.items()
             if not name.startswith("CODEDCAST_BROKER")
-        } | {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
+        } | thread_variables(threads)
         self._children: list[_Child] = []
         self._idle = [self._spawn()]
         try:

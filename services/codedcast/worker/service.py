@@ -71,6 +71,7 @@ class WorkerService(Service):
 
     def _stop(self, action: Stop) -> None:
         if running := self._running.pop(action.task, None):
+            running.execution.progress.stop()  # At once, since a cancel takes a turn of the loop.
             running.relay.cancel()
 
     async def finish(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from codedcast.errors import JobError
+from codedcast.node.cores import thread_variables
 from codedcast.node.functions import UserFunction
 from codedcast.worker.blas import one_blas_thread
 from codedcast.worker.calls import guarded
@@ -169,7 +170,7 @@ class ThreadRunners:
 
         with contextlib.suppress(IndexError):
             return self.idle_pools.pop()
-        return loky.ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"})
+        return loky.ProcessPoolExecutor(1, env=thread_variables(1))
 
     def close(self) -> None:
         while self.idle_pools:
