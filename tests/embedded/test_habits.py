@@ -122,6 +122,15 @@ def test_a_cancel_takes_effect_between_calls_and_other_jobs_go_on(cluster, run):
     assert len(calls) == 1
 
 
+def test_a_task_that_gets_no_thread_fails_instead_of_hanging(run, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(codedcast.JobError, match="can't start new thread"):
+        run([[2]], [3.0])
+
+
 def spin(file, seconds=0.05):
     end = time.thread_time() + seconds
     while time.thread_time() < end:

@@ -1,11 +1,14 @@
 """Which of the master's files outlive it."""
 
 import contextlib
+from concurrent.futures import Future
 
+import psutil
 import pytest
 
 from codedcast.master.journal import Journal
 from codedcast.master.library import DurableStore
+from codedcast.node.machine import attempt
 from codedcast.node.store import read
 from codedcast.wire.blobs import Blob, content_key, pieces
 from codedcast.wire.packet import MalformedError
@@ -27,10 +30,17 @@ def restart(tmp_path):
         yield restart
 
 
-def fill(store, files):
+def fill(store, files, now=0):
     for packet in pieces((Blob(*it) for it in files.items()), 250_000):
-        store.add(packet, now=0)
+        store.add(packet, now)
     return store
+
+
+def secure(store, keys, meanwhile=lambda: None):
+    work, then = store.secure(keys, Future.result)
+    synced = attempt(work)
+    meanwhile()
+    then(synced)
 
 
 def contents(store):
@@ -39,18 +49,38 @@ def contents(store):
 
 def test_only_secured_files_are_trusted_after_a_crash(restart, tmp_path):
     store, secured = fill(restart(), FILES), dict(list(FILES.items())[1:3])
-    store.secure(secured)
+    secure(store, secured)
     assert contents(store) == FILES
     assert contents(restart()) == secured
     assert len(list((tmp_path / "files").iterdir())) == 1
 
 
 def test_files_are_secured_once_they_have_settled(restart):
-    fill(restart(), FILES).tidy(5, [])
-    store = restart()
-    assert not contents(store)
-    fill(store, FILES).tidy(60, [])
+    store = fill(restart(), FILES)
+    assert not store.settled(5)
+    secure(store, store.settled(60))
+    assert not store.settled(60)
     assert contents(restart()) == FILES
+
+
+def test_a_file_that_came_anew_during_a_sync_is_not_taken_for_synced(restart):
+    def evict_and_refill():
+        store.keep_for("job", FILES)
+        store.drop_job("job")
+        fill(store, FILES, now=1)
+
+    store = fill(restart(), FILES)
+    secure(store, FILES, evict_and_refill)
+    assert not contents(restart())
+
+
+def test_small_files_that_spilled_to_disk_hold_no_descriptors(restart, monkeypatch):
+    monkeypatch.setattr("codedcast.node.store._MEMORY_BUDGET", 0)
+    files = {content_key(it): it for it in (b"%d" % number for number in range(50))}
+    store, before = fill(restart(), files), psutil.Process().num_fds()
+    held = [read(it) for it in store.all_of(files)]
+    assert psutil.Process().num_fds() <= before
+    assert held == list(files.values())
 
 
 @pytest.mark.parametrize("key", FILES, ids=range(len(FILES)))

@@ -1,12 +1,11 @@
 """Turn a job's files into blobs."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from codedcast.errors import InputError
-from codedcast.fields import Array
 from codedcast.inputs.library import Library
 from codedcast.wire import values
 
@@ -28,27 +27,32 @@ def one_by_one(library: Library) -> list[bytes]:
 
 
 def in_bundles(files: Sequence[object]) -> tuple[list[bytes], int] | None:
-    """The bundles and the files in each, if they are many and tiny.
+    """The bundles and the files in each, if they are many and all tiny.
 
     Naming and keeping such a file by itself would cost more than most functions do.
     """
     if len(files) < _FEWEST_BUNDLED:
         return None
     try:
-        if (size := len(values.encode(files[0]))) > _LARGEST_BUNDLED:
+        size, bundle = _bundler(files)
+        if size > _LARGEST_BUNDLED:
             return None
-        step, bundles = min(_BUNDLE_BYTES // size, _MOST_PER_BUNDLE), []
-        for some in _runs(files, step):
-            bundles.append(values.encode(some))
-            if len(bundles[-1]) > 4 * _BUNDLE_BYTES:
-                return None
+        step = min(_BUNDLE_BYTES // size, _MOST_PER_BUNDLE)
+        return [bundle(slice(at, at + step)) for at in range(0, len(files), step)], step
     except InputError:  # `one_by_one` names the file.
         return None
-    return bundles, step
 
 
-def _runs(files: Sequence[object] | Array, step: int) -> Iterator[object]:
+def _bundler(files: Any) -> tuple[int, Callable[[slice], bytes]]:
+    """The size of the largest file, or of one that is too large, and what makes a bundle."""
     if isinstance(files, np.ndarray) and files.dtype.kind in "biufc":
-        return (files[start : start + step] for start in range(0, len(files), step))
-    rest = iter(files)
-    return iter(lambda: list(itertools.islice(rest, step)), [])
+        return max(files[:1].nbytes, 1), lambda some: values.encode(files[some])
+    if isinstance(files, range):
+        size = max(map(len, values.pack_each((files[0], files[-1]))))
+        return size, lambda some: values.encode(list(files[some]))
+    packed, size = [], 0
+    for file in values.pack_each(files):
+        if (size := max(size, len(file))) > _LARGEST_BUNDLED:
+            break
+        packed.append(file)
+    return size, lambda some: values.encode_packed(packed[some])

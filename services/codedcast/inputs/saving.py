@@ -33,15 +33,23 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     with _draft(path) as (draft, target):
         with draft.open("wb") as file:
             yield file
-        with draft.open("rb+") as written:  # opened anew, since some writers close their file
-            os.fsync(written.fileno())
+        sync_file(draft)  # by its name, since some writers close their file
         draft.replace(target)
-        with suppress(OSError):  # not every system can sync a folder
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(target.parent)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(path: Path) -> None:
+    with suppress(OSError):  # not every system can sync a folder
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def save_results(path: str | os.PathLike[str], results: Mapping[Any, object]) -> None:

@@ -16,7 +16,6 @@ from codedcast.node.machine import Send
 from codedcast.wire import pb
 from codedcast.wire.addresses import user_address
 from codedcast.wire.arrays import unpack_vector
-from codedcast.wire.blobs import with_params
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
@@ -50,7 +49,6 @@ class InvitedJob(LinearJob):
         )
 
     def invite(self) -> None:
-        self.office.files.secure(with_params(self.files, self.spec.params))
         self.office.journal.opened(self.client, self.spec)
         self.effects.emit(Send(self._addresses, self._invitation))
 

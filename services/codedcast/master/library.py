@@ -1,11 +1,14 @@
 """The master's files, which outlive it: small ones in its journal, and large ones in a folder."""
 
+import contextlib
 import itertools
-import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
 from pathlib import Path
 
+from codedcast.inputs.saving import sync_file, sync_folder
 from codedcast.master.journal import Journal
+from codedcast.node.machine import Compute, attempt
 from codedcast.node.store import DEFAULT_BUDGET, BlobStore
 from codedcast.wire.packet import Packet
 
@@ -17,7 +20,8 @@ _SECURED_AT_ONCE = 4096
 class DurableStore(BlobStore):
     """The library. Clients fill it, so it takes no file on trust.
 
-    A new file is made durable only later, since a client that stays can send it again.
+    A file is made durable only later, since a client that stays can send it again. Until then its
+    name has a suffix, as a partial one's does.
     """
 
     verifies = True
@@ -38,26 +42,40 @@ class DurableStore(BlobStore):
         self._arrived |= dict.fromkeys(keys, now)
         return keys
 
-    def secure(self, keys: Iterable[bytes]) -> None:
-        new = sorted(self._arrived.keys() & keys)
+    def settled(self, now: float) -> list[bytes]:
+        """Some new files that are old enough to be secured for little."""
+        oldest = itertools.islice(self._arrived.items(), _SECURED_AT_ONCE)
+        return [key for key, at in oldest if now - at > _SETTLING_SECONDS]
+
+    def secure(self, keys: Iterable[bytes], then: Callable[[Future[None]], None]) -> Compute | None:
+        """The work that makes these files outlive a crash or a power cut, unless they would."""
+        new = {key: self._arrived[key] for key in sorted(self._arrived.keys() & keys)}
+        paths = [it for it in self.all_of(new) if isinstance(it, Path)]
+
+        def sync() -> None:
+            for path in paths:
+                with contextlib.suppress(FileNotFoundError):  # It has been removed or secured.
+                    sync_file(path)
+
+        def record(synced: Future[None]) -> None:
+            synced.result()
+            self._record([key for key, at in new.items() if self._arrived.get(key) == at])
+
+        return Compute(sync, lambda it: then(attempt(lambda: record(it)))) if new else None
+
+    def _record(self, keys: list[bytes]) -> None:
         small = []
-        for key in new:
-            if not isinstance(stored := self[key], Path):
-                small.append((key, stored))
-            elif stored.suffix:
-                with stored.open("rb+") as file:
-                    os.fsync(file.fileno())
+        for key in keys:
+            if isinstance(stored := self[key], Path):
                 self._blobs[key] = stored.replace(stored.with_suffix(""))
+            else:
+                small.append((key, stored))
+        if self._directory and len(small) < len(keys):
+            sync_folder(self._directory)
         with self._database:
             self._database.executemany("REPLACE INTO small_files VALUES (?, ?)", small)
-        for key in new:
+        for key in keys:
             del self._arrived[key]
-
-    def tidy(self, now: float, in_use: Iterable[Iterable[bytes]]) -> None:
-        super().tidy(now, in_use)
-        oldest = itertools.islice(self._arrived.items(), _SECURED_AT_ONCE)
-        if settled := [key for key, at in oldest if now - at > _SETTLING_SECONDS]:
-            self.secure(settled)
 
     def _remove(self, keys: Collection[bytes]) -> None:
         super()._remove(keys)

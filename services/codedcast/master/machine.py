@@ -3,13 +3,15 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
 
 from codedcast.errors import Error, JobCancelledError, JobError
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.invited import InvitedJob
 from codedcast.master.job import Job, Office
 from codedcast.master.journal import Journal
+from codedcast.master.library import DurableStore
 from codedcast.master.linear import LinearJob
 from codedcast.master.mapreduce import MapReduceJob
 from codedcast.master.plans import Plans
@@ -66,6 +68,7 @@ class MasterMachine(Machine):
         )
         self.jobs: dict[str, Job] = {}
         self._invited: dict[str, dict[str, InvitedJob]] = defaultdict(dict)
+        self._securing: set[str] = set()
         self._pulse = Every(self.effects, settings.heartbeat)
         for name, labels in _LABELS.items():
             for label in labels:
@@ -112,6 +115,8 @@ class MasterMachine(Machine):
             self._watch_workers()
             in_use = (with_params(job.files, job.spec.params) for job in self.jobs.values())
             self._files.tidy(self.effects.now, in_use)
+            if isinstance(self._files, DurableStore) and not self._securing:
+                self._secure("", self._files.settled(self.effects.now), Future.result)
             self._measure()
 
     def _watch_workers(self) -> None:
@@ -167,6 +172,10 @@ class MasterMachine(Machine):
             if lacking := self._files.lacking(keys, self.effects.now):
                 self.effects.send(sender, pb.Need(job=spec.job, serial=spec.serial, keys=lacking))
                 return
+            # The client of user services may leave as soon as its job has been taken.
+            resume = functools.partial(self._on_secured, sender, packet)
+            if spec.linear.users and self._secure(spec.job, keys, resume):
+                return
             job = self._job_for(sender, packet)
         except Error as error:
             self._refuse(sender, spec.job, pb.Status.FAILED, error)
@@ -178,6 +187,26 @@ class MasterMachine(Machine):
         # A job that runs at once will soon have a verdict, which says all there is to say.
         if not (job.begun or job.ending):
             self.effects.send(sender, job.status())
+
+    def _secure(self, job: str, keys: list[bytes], then: Callable[[Future[None]], None]) -> bool:
+        """Whether these files are yet to be durable. If so, they are made so aside."""
+
+        def finish(outcome: Future[None]) -> None:
+            self._securing.remove(job)
+            then(outcome)
+
+        durable = self._files if isinstance(self._files, DurableStore) else None
+        if durable and job not in self._securing and (work := durable.secure(keys, finish)):
+            self._securing.add(job)
+            self.effects.emit(work)
+        return job in self._securing
+
+    def _on_secured(self, sender: str, opening: Packet, outcome: Future[None]) -> None:
+        if error := outcome.exception():
+            problem = JobError(f"the master can't keep this job's files: {error}")
+            self._refuse(sender, opening.header.job, pb.Status.FAILED, problem)
+        else:
+            self._on_open(sender, opening)
 
     def _job_for(self, client: str, opening: Packet) -> Job:
         spec = opening.header

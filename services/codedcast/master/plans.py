@@ -20,8 +20,7 @@ from codedcast.wire.blobs import content_key
 from codedcast.wire.packet import Buffer
 
 T = TypeVar("T")
-_MOST_KEPT = 12
-_LARGEST_KEPT = 2_000_000
+_MOST_KEPT, _MOST_KEPT_WEIGHTS = 16, 4_000_000
 _KEPT_MEASUREMENTS = 1024
 
 
@@ -62,14 +61,17 @@ class Plans:
 
     def __init__(self) -> None:
         self.measurements: Recent[Hashable, Measurement] = Recent(_KEPT_MEASUREMENTS)
-        self._kept: Recent[Hashable, Any] = Recent(_MOST_KEPT)
+        self._kept: Recent[Hashable, tuple[Any, int]] = Recent(_MOST_KEPT)
         self._lock = threading.Lock()
 
     def _get(self, key: Hashable, demands: csr_array, make: Callable[[], T]) -> T:
-        found: T = self._kept.get(key) or make()
-        if demands.nnz <= _LARGEST_KEPT:
+        kept = self._kept.get(key)
+        found: T = kept[0] if kept else make()
+        if 2 * demands.nnz <= _MOST_KEPT_WEIGHTS:
             with self._lock:
-                self._kept[key] = found
+                self._kept[key] = found, demands.nnz
+                while sum(weights for _, weights in self._kept.values()) > _MOST_KEPT_WEIGHTS:
+                    del self._kept[next(iter(self._kept))]
         return found
 
     def made(

@@ -1,9 +1,8 @@
 """The clocks and sizes that all roles agree on. Times are in seconds."""
 
-import math
 from dataclasses import dataclass
 
-_CHUNK_SECONDS = 0.03
+_CHUNK_SECONDS = 0.04
 
 
 @dataclass(frozen=True)
@@ -35,5 +34,5 @@ class Settings:
         """Large chunks cost less to handle, but users can't begin on one until all of it is up."""
         if not link_rate:
             return self.chunk_bytes
-        doublings = round(math.log2(link_rate * _CHUNK_SECONDS / self.chunk_bytes))
-        return int(self.chunk_bytes * 2.0 ** max(-2, min(doublings, 2)))
+        least, *larger = (self.chunk_bytes * quarters // 4 for quarters in (1, 2, 4, 8, 16))
+        return max([least, *(it for it in larger if it <= link_rate * _CHUNK_SECONDS)])

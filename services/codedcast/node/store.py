@@ -20,9 +20,11 @@ _ABANDONED_SECONDS = 300.0
 
 
 def read(stored: Stored) -> Buffer:
-    """A file is mapped copy-on-write, so that readers may change what they are given."""
+    """A large file is mapped copy-on-write, so that readers may change what they are given."""
     if not isinstance(stored, Path):
         return stored
+    if stored.stat().st_size <= _LARGEST_IN_MEMORY:  # Each mapping holds a descriptor.
+        return stored.read_bytes()
     with stored.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
@@ -152,9 +154,6 @@ class BlobStore:
         del self._partials[key]
         content = partial.content
         return content if isinstance(content, Path) else memoryview(content).toreadonly()
-
-    def secure(self, keys: Iterable[bytes]) -> None:
-        """Have these blobs outlive the process and a power cut, if this kind of store can."""
 
     def keep_for(self, job: str, keys: Iterable[bytes]) -> None:
         self.jobs.setdefault(job, set()).update(keys)

@@ -4,6 +4,7 @@ import ast
 import functools
 import math
 import struct
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgpack
@@ -78,16 +79,24 @@ def decode(blob: Buffer) -> Any:
     return restore(str(view[start:end], "utf-8"), view[math.ceil(end / _ALIGNMENT) * _ALIGNMENT :])
 
 
+def encode_packed(packed: Sequence[bytes]) -> bytes:
+    """`encode` of a list, from `pack_each` of its items."""
+    return b"".join([_PLAIN, msgpack.Packer().pack_array_header(len(packed)), *packed])
+
+
 def pack_plain(value: object) -> bytes:
+    (packed,) = pack_each([value])
+    return packed
+
+
+def pack_each(values: Iterable[object]) -> Iterator[bytes]:
+    packer = msgpack.Packer(default=_extend, strict_types=True, unicode_errors="surrogatepass")
     try:
-        packed: bytes = msgpack.packb(
-            value, default=_extend, strict_types=True, unicode_errors="surrogatepass"
-        )
+        yield from map(packer.pack, values)
     except InputError:
         raise
     except (ValueError, BufferError, RecursionError) as error:
         raise InputError(f"a value can't be sent: {error}") from error
-    return packed
 
 
 def unpack_plain(data: Buffer) -> Any:

@@ -94,7 +94,7 @@ class _Mixer:
     ) -> Iterator[Emission]:
         """Cut long transmissions into chunks, and pack short ones for the same audience."""
         length = self._outputs.length
-        step = max(1, min(length, self._chunk_bytes // itemsize))
+        step = max(1, min(length, self._outputs.chunk_length))
         per_packet = max(1, self._chunk_bytes // (step * itemsize + 16))
         by_audience = np.argsort(self._audience_of[rows], kind="stable")
         for first in range(0, len(rows), per_packet * _CHUNKS_AT_ONCE):

@@ -1,5 +1,6 @@
 """A task as a runner sees it: everything is at hand, and the result is a series of packets."""
 
+import functools
 import operator
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from codedcast.wire.packet import Buffer, Packet
 from codedcast.worker.workspace import Workspace
 
 KEEP: tuple[str, ...] = ()
+_MOST_OPEN_BUNDLES = 1024
 _CULPRIT, _CALLS, _STOPPED = range(3)
 
 
@@ -114,8 +116,10 @@ class Order:
             yield function(next(files), *arguments) if function else next(files)
 
     def _files(self) -> Iterator[Any]:
-        inputs = map(values.decode, map(read, self.inputs))
+        def decoded(position: int) -> Any:
+            return values.decode(read(self.inputs[position]))
+
         if not len(self._place_of):
-            return inputs
-        bundles = map(list(inputs).__getitem__, self._bundle_of.tolist())
+            return map(decoded, range(len(self.inputs)))
+        bundles = map(functools.lru_cache(_MOST_OPEN_BUNDLES)(decoded), self._bundle_of.tolist())
         return map(operator.getitem, bundles, self._place_of.tolist())

@@ -51,10 +51,11 @@ class Outputs:
         self.shape, self.length = first.shape, first.size
         self._dtype = np.promote_types(first.dtype, order.assign.mix.dtype or first.dtype)
         self._bytes = max(1, self.length * self._dtype.itemsize)
+        self.chunk_length = max(1, order.assign.chunk_bytes // self._dtype.itemsize)
         checked = order.assign.mix.checked
         self.peaks = np.zeros(self._count) if checked else None
         # The chunks of an uncoded transmission must still all come from one run.
-        stamped = checked or self._bytes > order.assign.chunk_bytes
+        stamped = checked or self.length > self.chunk_length
         # Each begins as its seed, so that two outputs that trade places change a sum of digests.
         self.digests = order.seeds() if stamped else None
 

@@ -102,12 +102,7 @@ class _Execution:
         self.progress = Progress()
 
     async def emissions(self) -> AsyncGenerator[Emission]:
-        try:
-            child = self._runners.take()
-        except OSError as error:
-            yield failure(JobError(f"the worker can't start a process: {error}"), self.progress)
-            return
-        reusable = False
+        child, reusable = self._runners.take(), False
         try:
             await self._begin(child)
             while not (last := Emission(*await child.end.receive())).is_outcome:
@@ -115,8 +110,6 @@ class _Execution:
             reusable = True
         except (EOFError, OSError):
             last = failure(JobError(await asyncio.to_thread(child.cause_of_death)), self.progress)
-        except Exception as error:  # A task that ends with no Outcome would be held for ever.
-            last = failure(JobError(str(error)), self.progress)
         finally:
             self._runners.give_back(child, reusable=reusable)
         yield last
@@ -168,6 +161,7 @@ class ProcessRunners:
         if reusable:
             self._idle.append(child)
         else:
+            child.kill()
             # A large process takes a while to die.
             threading.Thread(target=child.bury).start()
 

@@ -5,11 +5,13 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import NamedTuple, Protocol
 
+from codedcast.errors import JobError
 from codedcast.node.service import Service
 from codedcast.transport.base import Transport
 from codedcast.wire import pb
 from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
 from codedcast.worker.order import Emission, Progress
+from codedcast.worker.perform import failure
 
 
 class Execution(Protocol):
@@ -59,15 +61,17 @@ class WorkerService(Service):
         self._running[task] = _Running(execution, asyncio.create_task(self._relay(task, execution)))
 
     async def _relay(self, task: int, execution: Execution) -> None:
-        async with contextlib.aclosing(execution.emissions()) as emissions:
-            async for emission in emissions:
-                if emission.is_outcome:
-                    del self._running[task]
-                self.feed(Produced(task, emission))
-                if not emission.is_outcome:
+        try:
+            async with contextlib.aclosing(execution.emissions()) as emissions:
+                while not (emission := await anext(emissions)).is_outcome:
+                    self.feed(Produced(task, emission))
                     writable = asyncio.Event()
                     self.transport.when_writable(writable.set)
                     await writable.wait()
+        except Exception as error:  # A task that ends with no Outcome would be held for ever.
+            emission = failure(JobError(f"the worker can't run it: {error}"), execution.progress)
+        self._running.pop(task, None)
+        self.feed(Produced(task, emission))
 
     def _stop(self, action: Stop) -> None:
         if running := self._running.pop(action.task, None):
