@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import psutil
 import pytest
 
 import codedcast
+from codedcast.master.attempt import Attempt
+from codedcast.master.linear import LinearJob
 from tests.support.waiting import wait_for
 
 FILES = {"b": np.array([0.0, 1.0]), "unused": None, "a": np.array([1.0, 0.0])}
@@ -120,6 +123,21 @@ def test_a_cancel_takes_effect_between_calls_and_other_jobs_go_on(cluster, run):
         job.result()
     assert run([[2]], [3.0])[0] == 6
     assert len(calls) == 1
+
+
+def test_an_ended_job_is_freed_without_the_collector(run):
+    def live():
+        return sum(isinstance(it, Attempt | LinearJob) for it in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = live()
+        for how in {}, {"capacity": 2}:
+            run(np.ones((3, 5)), np.ones((5, 2)), **how)
+        wait_for(lambda: live() <= before, "the master to let go", 10)
+    finally:
+        gc.enable()
 
 
 def test_a_task_that_gets_no_thread_fails_instead_of_hanging(run, monkeypatch):

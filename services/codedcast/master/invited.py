@@ -176,6 +176,7 @@ class InvitedJob(LinearJob):
         super().tick()
 
     def wind_up(self, status: pb.Status) -> None:
+        super().wind_up(status)
         if self.unsettled:
             release = Packet(pb.Release(job=self.id, problem=status.problem))
             self.effects.emit(Send(self.hosts_of(np.array(sorted(self.unsettled))), release))

@@ -174,8 +174,12 @@ class LinearJob(Job):
         for attempt in list(self.attempts.values()):
             if not self.ending:
                 attempt.tick()
-            if not attempt.hearings:
+            if not (self.ending or attempt.hearings):
                 self.attempts.pop(attempt.id).abandon()
+
+    def wind_up(self, status: pb.Status) -> None:
+        # They refer to this job, and would keep its plans until the collector's next full run.
+        self.attempts.clear()
 
 
 def _load(saved: bytes, demands: csr_array, field: Field) -> Plan:
