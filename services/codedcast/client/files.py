@@ -8,6 +8,7 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.inputs.library import Library
 from codedcast.wire import values
+from codedcast.wire.packet import Buffer
 
 _FEWEST_BUNDLED = 256
 _LARGEST_BUNDLED = 512
@@ -15,8 +16,8 @@ _LARGEST_BUNDLED = 512
 _BUNDLE_BYTES, _MOST_PER_BUNDLE = 4096, 256
 
 
-def one_by_one(library: Library) -> list[bytes]:
-    blobs: list[bytes] = []
+def one_by_one(library: Library) -> list[Buffer]:
+    blobs: list[Buffer] = []
     try:
         for value in library.values:
             blobs.append(values.encode(value))
@@ -26,7 +27,7 @@ def one_by_one(library: Library) -> list[bytes]:
     return blobs
 
 
-def in_bundles(files: Sequence[object]) -> tuple[list[bytes], int] | None:
+def in_bundles(files: Sequence[object]) -> tuple[list[Buffer], int] | None:
     """The bundles and the files in each, if they are many and all tiny.
 
     Naming and keeping such a file by itself would cost more than most functions do.
@@ -43,7 +44,7 @@ def in_bundles(files: Sequence[object]) -> tuple[list[bytes], int] | None:
         return None
 
 
-def _bundler(files: Any) -> tuple[int, Callable[[slice], bytes]]:
+def _bundler(files: Any) -> tuple[int, Callable[[slice], Buffer]]:
     """The size of the largest file, or of one that is too large, and what makes a bundle."""
     if isinstance(files, np.ndarray) and files.dtype.kind in "biufc":
         return max(files[:1].nbytes, 1), lambda some: values.encode(files[some])

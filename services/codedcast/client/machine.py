@@ -26,7 +26,7 @@ _MOST_UPLOADS = 40
 
 class Submit(NamedTuple):
     spec: pb.Open
-    blobs: dict[bytes, bytes]
+    blobs: dict[bytes, Buffer]
     weights: Buffer
 
 
@@ -57,7 +57,7 @@ class Finished(NamedTuple):
 @dataclass
 class _Pending:
     opening: Packet
-    blobs: dict[bytes, bytes]
+    blobs: dict[bytes, Buffer]
     retry: Retry
     since: float
     accepted: bool = False

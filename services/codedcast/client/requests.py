@@ -33,7 +33,7 @@ _LARGEST_LIMIT = 2**63
 @dataclass
 class Request:
     spec: pb.Open
-    blobs: dict[bytes, bytes]
+    blobs: dict[bytes, Buffer]
     weights: Buffer = b""
     assemble: Callable[[dict[int, Any]], dict[Any, Any]] = dict
     """Gives the results their names."""
@@ -46,7 +46,7 @@ def _seconds(value: object, name: str) -> float:
 
 
 def _request(
-    library: Library, blobs: list[bytes], scheme: str, timeout: float | None, params: object
+    library: Library, blobs: list[Buffer], scheme: str, timeout: float | None, params: object
 ) -> Request:
     keys = list(map(content_key, blobs))
     spec = pb.Open(job=fresh_job_id(), scheme=scheme, files=keys)

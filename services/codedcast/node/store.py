@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from codedcast.wire.arrays import zeroed
 from codedcast.wire.blobs import content_key
 from codedcast.wire.packet import Buffer, MalformedError, Packet
 
@@ -31,7 +32,7 @@ def read(stored: Stored) -> Buffer:
 
 @dataclass
 class _Partial:
-    content: bytearray | Path
+    content: memoryview | Path
     size: int
     touched: float
     stretches: dict[int, int] = field(default_factory=dict)
@@ -135,7 +136,7 @@ class BlobStore:
         if len(data) == size and directory is None:
             return data if isinstance(data, bytes) else data.toreadonly()
         if key not in self._partials:
-            content = directory / f"{key.hex()}.new" if directory else bytearray(size)
+            content = directory / f"{key.hex()}.new" if directory else zeroed(size)
             self._partials[key] = _Partial(content, size, now)
         partial = self._partials[key]
         partial.touched = now
@@ -153,7 +154,7 @@ class BlobStore:
             return None
         del self._partials[key]
         content = partial.content
-        return content if isinstance(content, Path) else memoryview(content).toreadonly()
+        return content if isinstance(content, Path) else content.toreadonly()
 
     def keep_for(self, job: str, keys: Iterable[bytes]) -> None:
         self.jobs.setdefault(job, set()).update(keys)
@@ -201,6 +202,6 @@ def _unpack(packet: Packet) -> Sequence[Buffer]:
     return list(map(io.BytesIO(payload).read, sizes))
 
 
-def _delete(content: Stored | bytearray) -> None:
+def _delete(content: Stored) -> None:
     if isinstance(content, Path):
         content.unlink(missing_ok=True)

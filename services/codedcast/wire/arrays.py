@@ -23,6 +23,11 @@ def raw_bytes(values: Array) -> memoryview:
     return np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
 
 
+def zeroed(size: int) -> memoryview:
+    """NumPy asks for huge pages, which are several times as quick to fill as a bytearray's."""
+    return np.zeros(size, np.uint8).data
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """The concatenation of `arange(start, start + length)` for each pair."""
     ends = np.cumsum(lengths)

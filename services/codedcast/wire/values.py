@@ -12,12 +12,13 @@ import numpy as np
 
 from codedcast.errors import InputError
 from codedcast.fields import Array, field_of, galois_class, parse_field
-from codedcast.wire.arrays import raw_bytes
+from codedcast.wire.arrays import raw_bytes, zeroed
 from codedcast.wire.packet import Buffer
 
 _BYTES, _ARRAY, _PLAIN = b"b", b"a", b"p"
 _FORM_SIZE = struct.Struct("<I")
 _ALIGNMENT = 16
+_HUGE_BYTES = 4 << 20
 _NESTED_ARRAY, _TUPLE, _BIG_INTEGER, _COMPLEX, _SCALAR = range(5)
 
 
@@ -56,15 +57,23 @@ def _parse_form(form: str) -> tuple[np.dtype[Any], tuple[int, ...], str]:
     return np.lib.format.descr_to_dtype(description), shape, field
 
 
-def encode(value: object) -> bytes:
+def encode(value: object) -> Buffer:
     """A blob that `decode` turns back into an equal value."""
     if isinstance(value, np.ndarray):
         form, data = flatten(value)
         head = _ARRAY + _FORM_SIZE.pack(len(form.encode())) + form.encode()
-        return b"".join((head, bytes(-len(head) % _ALIGNMENT), data))
+        return _joined(head + bytes(-len(head) % _ALIGNMENT), data)
     if isinstance(value, bytes | bytearray | memoryview):
-        return _BYTES + bytes(value)
+        return _joined(_BYTES, bytes(value))
     return _PLAIN + pack_plain(value)
+
+
+def _joined(head: bytes, data: Buffer) -> Buffer:
+    if len(data) < _HUGE_BYTES:
+        return head + data
+    blob = zeroed(len(head) + len(data))
+    blob[: len(head)], blob[len(head) :] = head, data
+    return blob.toreadonly()
 
 
 def decode(blob: Buffer) -> Any:
@@ -108,7 +117,7 @@ def unpack_plain(data: Buffer) -> Any:
 def _extend(value: object) -> object:
     match value:
         case np.ndarray():
-            return msgpack.ExtType(_NESTED_ARRAY, encode(value))
+            return msgpack.ExtType(_NESTED_ARRAY, bytes(encode(value)))
         case np.str_():
             return value.item()
         case np.bytes_():

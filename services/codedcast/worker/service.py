@@ -13,6 +13,9 @@ from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
 from codedcast.worker.order import Emission, Progress
 from codedcast.worker.perform import failure
 
+# Small packets are sent in bursts, which share a write. Each counts for more than it holds.
+_BURST_BYTES, _PACKET_BYTES = 1 << 18, 1 << 12
+
 
 class Execution(Protocol):
     """One task in a child process or a thread."""
@@ -61,13 +64,16 @@ class WorkerService(Service):
         self._running[task] = _Running(execution, asyncio.create_task(self._relay(task, execution)))
 
     async def _relay(self, task: int, execution: Execution) -> None:
+        burst = 0
         try:
             async with contextlib.aclosing(execution.emissions()) as emissions:
                 while not (emission := await anext(emissions)).is_outcome:
                     self.feed(Produced(task, emission))
-                    writable = asyncio.Event()
-                    self.transport.when_writable(writable.set)
-                    await writable.wait()
+                    burst += _PACKET_BYTES + len(emission.packet.payload)
+                    if burst >= _BURST_BYTES:
+                        burst, writable = 0, asyncio.Event()
+                        self.transport.when_writable(writable.set)
+                        await writable.wait()
         except Exception as error:  # A task that ends with no Outcome would be held for ever.
             emission = failure(JobError(f"the worker can't run it: {error}"), execution.progress)
         self._running.pop(task, None)
