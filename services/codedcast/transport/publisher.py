@@ -4,6 +4,7 @@ Confirms only pace the sender. Nothing is sent twice here, since a confirm does 
 every recipient has a message.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,8 @@ from codedcast.wire import fragments
 from codedcast.wire.addresses import role_of
 
 WINDOW_BYTES = 8 << 20
+# On a narrow link, a full window would hold up later messages for many seconds.
+_WINDOW_SECONDS, _LEAST_WINDOW_BYTES = 0.3, 512 << 10
 # All of a message's properties share one frame of 128 KiB.
 _MOST_ROUTING_BYTES = 100_000
 # A shorter burst says more about latency and buffers than about the link.
@@ -35,6 +38,11 @@ class Publisher:
         self._confirmed = 0
         self._burst_start = 0.0
         self._burst_bytes = 0
+
+    @property
+    def has_room(self) -> bool:
+        window = max(self.rate * _WINDOW_SECONDS, _LEAST_WINDOW_BYTES) if self.rate else math.inf
+        return self.unconfirmed_bytes < min(window, WINDOW_BYTES)
 
     async def start(self) -> None:
         await self.line.call(self.line.channel.confirm_delivery, self._on_confirm)

@@ -20,7 +20,7 @@ from codedcast.transport.base import (
     Rejected,
     Returned,
 )
-from codedcast.transport.publisher import WINDOW_BYTES, Publisher
+from codedcast.transport.publisher import Publisher
 from codedcast.transport.topology import exchange_of
 from codedcast.wire.addresses import MASTER, USER, WORKER, owner_of, role_of
 from codedcast.wire.fragments import Joiner
@@ -218,7 +218,7 @@ class RabbitTransport:
         self._wake()
 
     def _wake(self) -> None:
-        if self._waiting and self._up and self._publishers[0].unconfirmed_bytes < WINDOW_BYTES:
+        if self._waiting and self._up and self._publishers[0].has_room:
             waiting, self._waiting = self._waiting, []
             for callback in waiting:
                 asyncio.get_running_loop().call_soon(callback)
