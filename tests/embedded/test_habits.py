@@ -127,7 +127,7 @@ def test_a_cancel_takes_effect_between_calls_and_other_jobs_go_on(cluster, run):
 
 def test_an_ended_job_is_freed_without_the_collector(run):
     def live():
-        return sum(isinstance(it, Attempt | LinearJob) for it in gc.get_objects())
+        return sum(type(it) in (Attempt, LinearJob) for it in gc.get_objects())
 
     gc.collect()
     gc.disable()
