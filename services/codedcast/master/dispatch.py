@@ -35,7 +35,6 @@ class Dispatcher:
         for task in tasks:
             task.batch = batch
             task.assign.job, task.assign.task = task.job.id, next(self._ids)
-            task.assign.chunk_bytes = task.assign.chunk_bytes or self._effects.settings.piece_bytes
             self.tasks[task.assign.task] = task
             task.job.tasks.add(task)
             self._place(task)

@@ -81,6 +81,7 @@ class MapReduceJob(Job):
                 if not self._stage:
                     self._next()
 
+        assign.chunk_bytes = self.effects.settings.piece_bytes
         preferred = "" if node is None else self._placement[node]
         return Task(self, assign, list(assign.inputs), done, name_of, preferred=preferred)
 

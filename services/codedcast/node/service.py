@@ -21,6 +21,12 @@ _FLUSH_SECONDS = 3
 _STUCK_SECONDS = 60
 
 
+def call_in(loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *args: object) -> None:
+    """From another thread."""
+    with contextlib.suppress(RuntimeError):  # The loop has ended.
+        loop.call_soon_threadsafe(callback, *args)
+
+
 class Service:
     def __init__(self, machine: Machine, transport: Transport) -> None:
         self.machine = machine
@@ -87,8 +93,7 @@ class Service:
             self.performers[type(action)](action)
 
     def call_from_thread(self, callback: Callable[..., None], *args: object) -> None:
-        with contextlib.suppress(RuntimeError):  # The service has stopped.
-            self._loop.call_soon_threadsafe(callback, *args)
+        call_in(self._loop, callback, *args)
 
     def _log(self, event: LinkChanged | Rejected) -> None:
         if isinstance(event, Rejected):

@@ -170,7 +170,7 @@ class WorkerMachine(Machine):
         if not to:
             self._store.add(packet, self.effects.now)
             return
-        if isinstance(packet.header, pb.Outcome):
+        if event.emission.is_outcome:
             packet = self._conclude(held, packet.header)
         elif (finished := _transmissions_ended_by(packet)) is not None:
             kind = "retransmissions" if held.assign.repair else "transmissions"

@@ -74,6 +74,11 @@ class Progress:
         self._cells[_STOPPED] = 1
 
 
+def files_in(assign: pb.Assign) -> int:
+    """A mix has a row of weights for each file, whether or not its inputs are bundles."""
+    return assign.mix.weights.rows or len(assign.inputs)
+
+
 @dataclass
 class Order:
     assign: pb.Assign
@@ -89,10 +94,6 @@ class Order:
         self._params = () if self.params is None else (values.decode(read(self.params)),)
         self._bundle_of = unpack_vector(self.assign.mix.bundle_of)
         self._place_of = unpack_vector(self.assign.mix.place_of)
-
-    @property
-    def file_count(self) -> int:
-        return len(self._place_of) or len(self.inputs)
 
     def seeds(self) -> Array:
         """A hash for each file, which is the same in every task."""
@@ -111,7 +112,7 @@ class Order:
         """The function's value on each file, as it is asked for."""
         begin_call, function, files = self.progress.begin_call, self.function, self._files()
         arguments += self._params
-        for position in range(self.file_count):
+        for position in range(files_in(self.assign)):
             begin_call(position)
             yield function(next(files), *arguments) if function else next(files)
 

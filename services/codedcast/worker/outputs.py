@@ -11,7 +11,7 @@ from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Array, Field
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
-from codedcast.worker.order import Order
+from codedcast.worker.order import Order, files_in
 
 MOST_OUTPUT_BYTES = 16 << 30
 _BLOCK_BYTES = 256 << 20
@@ -40,7 +40,7 @@ def peaks_of(outputs: Array) -> Array:
 
 class Outputs:
     def __init__(self, order: Order, field: Field) -> None:
-        self._order, self._field, self._count = order, field, order.file_count
+        self._order, self._field, self._count = order, field, files_in(order.assign)
         outputs = map(field.vector, order.evaluations())
         started = time.perf_counter()
         first = next(outputs)

@@ -1,10 +1,10 @@
 """Bring a task's packets from a thread of its own to the event loop."""
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 
+from codedcast.node.service import call_in
 from codedcast.worker.order import Emission
 
 _PACKETS_AHEAD = 4
@@ -22,8 +22,7 @@ async def from_thread(
             credit.acquire()
             if stopped.is_set():
                 return
-            with contextlib.suppress(RuntimeError):  # The loop has ended.
-                loop.call_soon_threadsafe(queue.put_nowait, emission)
+            call_in(loop, queue.put_nowait, emission)
 
     # A call can't be interrupted, and must not keep the caller's program from ending.
     threading.Thread(target=produce, daemon=True).start()

@@ -13,7 +13,7 @@ from codedcast.node.functions import UserFunction
 from codedcast.worker.blas import one_blas_thread
 from codedcast.worker.calls import guarded
 from codedcast.worker.machine import Run
-from codedcast.worker.order import Emission, Progress, StoppedError
+from codedcast.worker.order import Emission, Progress, StoppedError, files_in
 from codedcast.worker.perform import perform
 from codedcast.worker.relay import from_thread
 from codedcast.worker.workspace import Workspace
@@ -117,7 +117,7 @@ class _Execution:
     def _consider_moving(self, shared: SharedFunction, seconds: float) -> None:
         if self._run.assign.HasField("reduce") or self._pool or not shared.movable:
             return
-        left = (self._run.assign.mix.weights.rows or len(self._run.inputs)) - self.progress.calls
+        left = files_in(self._run.assign) - self.progress.calls
         if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.parcel:
             self._pool, self._unsent = self._runners.take_pool(), shared.parcel
 
