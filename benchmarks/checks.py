@@ -11,7 +11,7 @@ from benchmarks.harness.measuring import race
 from benchmarks.harness.workloads import standard
 from codedcast.master.prepared import Prepared
 from codedcast.planning import checks
-from codedcast.worker.outputs import Outputs
+from codedcast.tasks.outputs import Outputs
 
 
 def _nothing(*_):

@@ -12,8 +12,8 @@ from tabulate import tabulate
 from codedcast.fields import REAL, galois_class, parse_field
 from codedcast.planning.bounds import converse
 from codedcast.planning.limits import Limits
-from codedcast.planning.peeling import Shape, peeling_table
 from codedcast.planning.planner import make_plan
+from codedcast.planning.schemes.peeling import Shape, peeling_table
 from codedcast.planning.storage import check_plan
 from codedcast.planning.timing import Costs, Grid, build, choose
 

@@ -19,7 +19,7 @@ ENTRYPOINT ["sh", "-c", "cp -r /opt/numba /tmp; exec codedcast \"$@\"", "codedca
 COPY --from=wheel /wheel /tmp/wheel
 # The root file system is read-only at run time, so a trial run makes the bytecode and the kernels.
 RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl \
-    && python -c "import codedcast.transport.rabbitmq, codedcast.node.monitoring" \
+    && python -c "import codedcast.transport.rabbitmq, codedcast.runtime.monitoring" \
     && NUMBA_CACHE_DIR=/opt/numba codedcast demo \
     && chmod -R a+rX /opt/numba \
     && rm -r /tmp/wheel

@@ -13,7 +13,7 @@ from benchmarks.harness.measuring import KIB, MIB
 from benchmarks.harness.records import Library
 from benchmarks.harness.workloads import Workload
 from codedcast.examples import terasort
-from codedcast.node.functions import name_of
+from codedcast.execution.functions import name_of
 from tests.support.processes import ROOT
 
 DATA = ROOT.parent / "shared" / "data"

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import network
 from benchmarks.harness.network import Host
-from codedcast.node.cores import thread_variables
+from codedcast.runtime.cores import thread_variables
 from tests.support import brokers
 from tests.support.processes import ROOT
 from tests.support.waiting import wait_for

@@ -11,15 +11,15 @@ from codedcast.errors import (
     JobError,
     JobTimeoutError,
 )
-from codedcast.node.release import __version__
+from codedcast.release import __version__
 
 if TYPE_CHECKING:
-    from codedcast.client.cluster import Cluster, connect
-    from codedcast.client.job import Job
-    from codedcast.client.oneshot import mapreduce, run
-    from codedcast.client.planner import plan
-    from codedcast.client.results import Report, Result, Status
-    from codedcast.node.functions import subfunction
+    from codedcast.api.cluster import Cluster, connect
+    from codedcast.api.job import Job
+    from codedcast.api.oneshot import mapreduce, run
+    from codedcast.api.planner import plan
+    from codedcast.api.results import Report, Result, Status
+    from codedcast.execution.functions import subfunction
     from codedcast.planning.plan import Plan
 
 __all__ = [
@@ -45,16 +45,16 @@ __all__ = [
 
 # Imported on first use, so that the CLI and workers' child processes start quickly.
 _HOMES = {
-    "Cluster": "client.cluster",
-    "connect": "client.cluster",
-    "Job": "client.job",
-    "mapreduce": "client.oneshot",
-    "run": "client.oneshot",
-    "plan": "client.planner",
-    "Report": "client.results",
-    "Result": "client.results",
-    "Status": "client.results",
-    "subfunction": "node.functions",
+    "Cluster": "api.cluster",
+    "connect": "api.cluster",
+    "Job": "api.job",
+    "mapreduce": "api.oneshot",
+    "run": "api.oneshot",
+    "plan": "api.planner",
+    "Report": "api.results",
+    "Result": "api.results",
+    "Status": "api.results",
+    "subfunction": "execution.functions",
     "Plan": "planning.plan",
 }
 

@@ -8,7 +8,7 @@ import pika
 import pytest
 
 import codedcast
-from codedcast.node.settings import Settings
+from codedcast.runtime.settings import Settings
 from codedcast.transport.topology import MASTER_QUEUE, exchange_of
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import codedcast
-from codedcast.master.journal import KEPT_JOBS
+from codedcast.storage.journal import KEPT_JOBS
 from tests.support.processes import bytes_in
 from tests.support.waiting import wait_for
 

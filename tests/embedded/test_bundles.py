@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import codedcast
-from codedcast.client.files import in_bundles
+from codedcast.api.files import in_bundles
 from codedcast.wire import values
 
 COUNT = 700

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import codedcast
 from codedcast.planning.shuffle import Layout, multicasts
-from codedcast.worker import coding
+from codedcast.tasks import coding
 
 LAYOUTS = [(n, r, s) for n in range(1, 7) for r in range(1, n + 1) for s in range(1, n + 1)]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import codedcast
-from codedcast.worker import outputs
+from codedcast.tasks import outputs
 
 SCHEMES = "auto", "nullspace", "tessellated", "unicast", "broadcast"
 MODULI = {"GF(2)": 2, "GF(11)": 11, "GF(2147483647)": 2**31 - 1, "GF(2^61-1)": 2**61 - 1}

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from codedcast.client.machine import Ask, Submit
-from codedcast.master.journal import Journal
+from codedcast.storage.journal import Journal
 from codedcast.wire import pb
 from codedcast.wire.addresses import USER, owner_of, role_of, user_address
 from codedcast.wire.arrays import unpack_matrix, unpack_vector

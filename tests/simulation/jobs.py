@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from codedcast.client import requests
+from codedcast.api import requests
 from codedcast.planning.limits import Limits
 from codedcast.planning.shuffle import Layout
 from codedcast.wire import pb

@@ -4,19 +4,19 @@ import functools
 from collections import Counter, deque
 
 from codedcast.client.machine import Answered, ClientMachine, Finished, Updated
-from codedcast.master.library import DurableStore
+from codedcast.execution.calls import guarded
 from codedcast.master.machine import MasterMachine
-from codedcast.node.machine import Bug, Compute, Computed, Send, Stream, Tick, attempt
-from codedcast.node.metrics import Meter
-from codedcast.node.store import DEFAULT_BUDGET, BlobStore
+from codedcast.runtime.machine import Bug, Compute, Computed, Send, Stream, Tick, attempt
+from codedcast.runtime.metrics import Meter
+from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
+from codedcast.storage.library import DurableStore
+from codedcast.tasks.order import Progress, Run
+from codedcast.tasks.perform import perform
+from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Ended, Invited, UserMachine
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, user_address
-from codedcast.worker.calls import guarded
-from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
-from codedcast.worker.order import Progress
-from codedcast.worker.perform import perform
-from codedcast.worker.workspace import Workspace
+from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
 
 
 class Tally(Meter):

@@ -10,12 +10,12 @@ import numpy as np
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from codedcast.client import requests
+from codedcast.api import requests
 from codedcast.client.machine import Submit
-from codedcast.master.journal import Journal
-from codedcast.node.machine import Compute, Computed
-from codedcast.node.settings import Settings
 from codedcast.planning.limits import Limits
+from codedcast.runtime.machine import Compute, Computed
+from codedcast.runtime.settings import Settings
+from codedcast.storage.journal import Journal
 from codedcast.transport.base import Received
 from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix

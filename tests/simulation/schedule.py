@@ -3,7 +3,7 @@
 from collections import Counter
 
 from codedcast.client.machine import Ask
-from codedcast.node.settings import Settings
+from codedcast.runtime.settings import Settings
 from codedcast.wire import pb
 from tests.simulation.cluster import Cluster
 from tests.simulation.jobs import STALE, Linear, MapReduce

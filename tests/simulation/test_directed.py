@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from codedcast.errors import InputError
-from codedcast.master import journal
 from codedcast.master.pool import Worker as Known
 from codedcast.master.pool import place
-from codedcast.node.settings import Settings
-from codedcast.node.store import BlobStore
+from codedcast.runtime.settings import Settings
+from codedcast.storage import journal
+from codedcast.storage.blobs import BlobStore
 from codedcast.transport.base import Received, Rejected
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from codedcast.decoding.decoder import Decoder
 from codedcast.master import invited
 from codedcast.master.attempt import Attempt
 from codedcast.master.pool import link_rate
 from codedcast.master.prepared import Prepared
-from codedcast.node.machine import Retry
-from codedcast.node.store import BlobStore
-from codedcast.user.decoder import Decoder
+from codedcast.runtime.machine import Retry
+from codedcast.storage.blobs import BlobStore
 from tests.simulation.scale import Run
 from tests.simulation.schedule import FAULTS, run_schedule
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from codedcast import InputError
-from codedcast.node.functions import REGISTRY, import_function
+from codedcast.execution.functions import REGISTRY, import_function
 
 SOURCE = """
 import codedcast

@@ -6,10 +6,10 @@ from concurrent.futures import Future
 import psutil
 import pytest
 
-from codedcast.master.journal import Journal
-from codedcast.master.library import DurableStore
-from codedcast.node.machine import attempt
-from codedcast.node.store import read
+from codedcast.runtime.machine import attempt
+from codedcast.storage.blobs import read
+from codedcast.storage.journal import Journal
+from codedcast.storage.library import DurableStore
 from codedcast.wire.blobs import Blob, content_key, pieces
 from codedcast.wire.packet import MalformedError
 
@@ -75,7 +75,7 @@ def test_a_file_that_came_anew_during_a_sync_is_not_taken_for_synced(restart):
 
 
 def test_small_files_that_spilled_to_disk_hold_no_descriptors(restart, monkeypatch):
-    monkeypatch.setattr("codedcast.node.store._MEMORY_BUDGET", 0)
+    monkeypatch.setattr("codedcast.storage.blobs._MEMORY_BUDGET", 0)
     files = {content_key(it): it for it in (b"%d" % number for number in range(50))}
     store, before = fill(restart(), files), psutil.Process().num_fds()
     held = [read(it) for it in store.all_of(files)]

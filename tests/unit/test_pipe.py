@@ -5,10 +5,10 @@ import threading
 import numpy as np
 import pytest
 
+from codedcast.execution import pipe
 from codedcast.wire import pb
 from codedcast.wire.fragments import FRAGMENT_BYTES
 from codedcast.wire.packet import Packet
-from codedcast.worker import pipe
 
 SIZES = [0, 100, 40_000, 1 << 20, 1 << 20, 1 << 20, FRAGMENT_BYTES - 32, FRAGMENT_BYTES, 50_000]
 

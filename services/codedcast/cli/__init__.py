@@ -6,7 +6,7 @@ import click
 
 from codedcast.cli import accounts, doctor, jobs, operations, services
 from codedcast.errors import Error
-from codedcast.node.release import __version__
+from codedcast.release import __version__
 
 _INTERRUPTED = 130
 

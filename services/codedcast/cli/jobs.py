@@ -13,10 +13,10 @@ from codedcast.cli.output import show, user_output_aside
 from codedcast.errors import InputError, JobError
 
 if TYPE_CHECKING:
-    from codedcast.client.cluster import Cluster
-    from codedcast.client.job import Job
-    from codedcast.client.results import Result
-    from codedcast.inputs.matrix import Demands
+    from codedcast.api.cluster import Cluster
+    from codedcast.api.job import Job
+    from codedcast.api.results import Result
+    from codedcast.data.matrix import Demands
 
 _PLAN_KEYS = ("scheme", "field", "rate", "lower_bound", "converse", "alternatives")
 _COST_KEYS = ("capacity", "fanout", "deliveries", "evaluations")
@@ -25,7 +25,7 @@ _COST_KEYS = ("capacity", "fanout", "deliveries", "evaluations")
 def _finish(
     broker: str | None, ca_file: str | None, servers: int | None, start: "Callable[[Cluster], Job]"
 ) -> "Result":
-    from codedcast.client.oneshot import cluster_for
+    from codedcast.api.oneshot import cluster_for
 
     with user_output_aside(), cluster_for(broker, servers, ca_file) as cluster:
         return start(cluster).watch()
@@ -80,9 +80,9 @@ def plan(
     Example:
       codedcast plan weights.csv --capacity 8 --fanout 4 --plot plan.png
     """
-    from codedcast.client import planner
-    from codedcast.inputs.demands import load_demands
-    from codedcast.inputs.saving import atomic_write, check_writable
+    from codedcast.api import planner
+    from codedcast.data.demands import load_demands
+    from codedcast.storage.results import atomic_write, check_writable
 
     for path in filter(None, (save, plot)):
         check_writable(path)
@@ -101,7 +101,7 @@ def plan(
         with atomic_write(save) as file:
             file.write(plan_to_bytes(made))
     if plot:
-        from codedcast.planning.plots import plot_plan
+        from codedcast.planning.report.plots import plot_plan
 
         with atomic_write(plot) as file:
             plot_plan(made, file, loaded.users, loaded.files)
@@ -109,19 +109,19 @@ def plan(
         figures = {key: getattr(made, key) for key in (*_PLAN_KEYS, *_COST_KEYS)}
         show(figures | {"servers": made.server_count}, as_json)
     else:
-        from codedcast.planning.explain import explain
+        from codedcast.planning.report.explain import explain
 
         show(explain(made), as_json)
 
 
 def _sweep(loaded: "Demands", plot: Path | None, as_json: bool, how: dict[str, Any]) -> None:
-    from codedcast.inputs.saving import atomic_write
-    from codedcast.planning.explain import sweep
+    from codedcast.planning.report.explain import sweep
+    from codedcast.storage.results import atomic_write
 
     fixed = (None if how[name] is None else [how[name]] for name in ("capacity", "fanout"))
     swept = sweep(loaded.matrix, loaded.field, *fixed)
     if plot:
-        from codedcast.planning.plots import plot_sweep
+        from codedcast.planning.report.plots import plot_sweep
 
         with atomic_write(plot) as file:
             plot_sweep(swept, file)
@@ -155,8 +155,8 @@ def run(
     Example:
       codedcast run weights.csv --files data/ --function risk:revalue --out results.npz
     """
-    from codedcast.inputs.params import load_params
-    from codedcast.inputs.saving import check_results_path, save_results
+    from codedcast.data.params import load_params
+    from codedcast.storage.results import check_results_path, save_results
 
     check_results_path(out)
     job["params"] = load_params(params)
@@ -189,7 +189,7 @@ def mapreduce(
       codedcast mapreduce --files books/ --by-key --out counts.json \\
         --mapper codedcast.examples.wordcount:words --reducer codedcast.examples.wordcount:total
     """
-    from codedcast.inputs.saving import check_results_path, save_by_key, save_results
+    from codedcast.storage.results import check_results_path, save_by_key, save_results
 
     check_results_path(out, by_key=job["by_key"])
     result = _finish(broker, ca_file, job["nodes"], lambda cluster: cluster.mapreduce(**job))

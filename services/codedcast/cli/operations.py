@@ -14,7 +14,7 @@ from codedcast.cli.output import show
 from codedcast.errors import InputError
 
 if TYPE_CHECKING:
-    from codedcast.client.results import Status
+    from codedcast.api.results import Status
 
 _WATCH_SECONDS = 0.5
 _DETAIL_WIDTH = 70
@@ -49,7 +49,7 @@ def open_job(
     import concurrent.futures
     import dataclasses
 
-    from codedcast.inputs.params import load_params
+    from codedcast.data.params import load_params
 
     names = [name.strip() for name in users.split(",") if name.strip()]
     with codedcast.connect(broker, ca_file=ca_file) as cluster:

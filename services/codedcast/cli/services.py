@@ -11,10 +11,10 @@ import click
 from codedcast.cli import options
 from codedcast.cli.options import PATH, option
 from codedcast.errors import InputError
-from codedcast.node.cores import thread_variables
+from codedcast.runtime.cores import thread_variables
 
 if TYPE_CHECKING:
-    from codedcast.node.service import Service
+    from codedcast.runtime.service import Service
 
 _GIB = 1 << 30
 # `codedcast demo` then works on any cluster.
@@ -45,7 +45,7 @@ class _Process:
         os.environ.update(thread_variables(1) | dict(os.environ))
         import logging
 
-        from codedcast.node import monitoring
+        from codedcast.runtime import monitoring
         from codedcast.transport.amqp import Broker
 
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
@@ -85,7 +85,7 @@ def master(state: Path, trust: tuple[str, ...], cache_gib: float, **shared: Any)
     """
     process = _Process("master", **shared)
     from codedcast.master.service import durable_master
-    from codedcast.node.service import Service
+    from codedcast.runtime.service import Service
     from codedcast.transport.rabbitmq import RabbitTransport
     from codedcast.wire.addresses import MASTER
 
@@ -120,13 +120,13 @@ def worker(
     process = _Process("worker", **shared)
     import contextlib
 
-    from codedcast.node.settings import Settings
-    from codedcast.node.store import BlobStore
+    from codedcast.execution.processes import ProcessRunners
+    from codedcast.runtime.settings import Settings
+    from codedcast.storage.blobs import BlobStore
+    from codedcast.storage.scratch import scratch_directory
     from codedcast.transport.rabbitmq import RabbitTransport
     from codedcast.wire.addresses import WORKER, fresh_address
     from codedcast.worker.machine import WorkerMachine
-    from codedcast.worker.processes import ProcessRunners
-    from codedcast.worker.scratch import scratch_directory
     from codedcast.worker.service import WorkerService
 
     runners = ProcessRunners([_BUILT_IN, *module], threads)

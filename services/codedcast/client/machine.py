@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codedcast.decoding.receiver import Decoded, Host
 from codedcast.errors import Error, JobError
-from codedcast.node.machine import Every, Machine, Retry, Send, Stream, Tick
-from codedcast.node.metrics import Meter
-from codedcast.node.settings import Settings
-from codedcast.node.store import BlobStore, read
+from codedcast.runtime.machine import Every, Machine, Retry, Send, Stream, Tick
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.settings import Settings
+from codedcast.storage.blobs import BlobStore, read
 from codedcast.transport.base import AlarmError, LinkChanged
-from codedcast.user.host import Decoded, Host
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import pack_vector

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from codedcast.execution.functions import subfunction
 from codedcast.fields import Array
-from codedcast.node.functions import subfunction
 
 FIELD, ORDER = "GF(11)", 11
 CAPACITY = FANOUT = 3

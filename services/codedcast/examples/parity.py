@@ -9,7 +9,7 @@ import galois
 import numpy as np
 
 import codedcast
-from codedcast.inputs.library import load_library
+from codedcast.data.library import load_library
 
 FIELD = galois.GF(2**8)
 

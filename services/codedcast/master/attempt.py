@@ -18,7 +18,7 @@ from codedcast.master.plans import Measurement
 from codedcast.master.pool import link_rate, place
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.task import Task
-from codedcast.node.machine import Retry
+from codedcast.runtime.machine import Retry
 from codedcast.wire import pb
 from codedcast.wire.arrays import (
     Rows,

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from codedcast.errors import InputError, JobError
 from codedcast.master.pool import Pool, Worker, place
 from codedcast.master.task import Batch, Copy, Owner, Task
-from codedcast.node.machine import Effects, Retry, Send, Stream
-from codedcast.node.store import BlobStore, read
+from codedcast.runtime.machine import Effects, Retry, Send, Stream
+from codedcast.storage.blobs import BlobStore, read
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of
 from codedcast.wire.blobs import Blob, pieces

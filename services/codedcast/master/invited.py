@@ -8,11 +8,11 @@ from scipy.sparse import csr_array, vstack
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
 from codedcast.master.job import Office
-from codedcast.master.journal import SavedJob
 from codedcast.master.linear import LinearJob
 from codedcast.master.plans import checked_matrix
 from codedcast.master.pool import Worker
-from codedcast.node.machine import Send
+from codedcast.runtime.machine import Send
+from codedcast.storage.journal import SavedJob
 from codedcast.wire import pb
 from codedcast.wire.addresses import user_address
 from codedcast.wire.arrays import unpack_vector

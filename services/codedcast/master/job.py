@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
 from codedcast.master.dispatch import MOST_SHORTAGES, Dispatcher
-from codedcast.master.journal import Journal
 from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.task import Task
-from codedcast.node.machine import Bug, Compute, Effects, attempt
-from codedcast.node.store import BlobStore
+from codedcast.runtime.machine import Bug, Compute, Effects, attempt
+from codedcast.storage.blobs import BlobStore
+from codedcast.storage.journal import Journal
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
 from codedcast.wire.limits import count_files

@@ -10,17 +10,17 @@ from codedcast.errors import Error, JobCancelledError, JobError
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.invited import InvitedJob
 from codedcast.master.job import Job, Office
-from codedcast.master.journal import Journal
-from codedcast.master.library import DurableStore
 from codedcast.master.linear import LinearJob
 from codedcast.master.mapreduce import MapReduceJob
 from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool
-from codedcast.node.machine import Every, Machine, Tick
-from codedcast.node.metrics import Meter
-from codedcast.node.release import __version__
-from codedcast.node.settings import Settings
-from codedcast.node.store import BlobStore
+from codedcast.release import __version__
+from codedcast.runtime.machine import Every, Machine, Tick
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.settings import Settings
+from codedcast.storage.blobs import BlobStore
+from codedcast.storage.journal import Journal
+from codedcast.storage.library import DurableStore
 from codedcast.transport.base import LinkChanged, Mismatched, Returned
 from codedcast.wire import pb
 from codedcast.wire.addresses import CLIENT, USER, WORKER, label_of, owner_of

@@ -11,8 +11,8 @@ from codedcast.errors import InputError, JobError
 from codedcast.master.job import Job, Office
 from codedcast.master.pool import Worker, place
 from codedcast.master.task import Task
-from codedcast.node.machine import Retry
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Multicast, multicasts, uncoded_bytes
+from codedcast.runtime.machine import Retry
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import multicast_key

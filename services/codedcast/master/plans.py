@@ -11,9 +11,9 @@ from codedcast.errors import InputError
 from codedcast.fields import REAL, Array, Field
 from codedcast.master.pool import Worker, link_rate
 from codedcast.master.prepared import Prepared, numbered
-from codedcast.node.machine import Recent
 from codedcast.planning import timing
 from codedcast.planning.plan import Plan
+from codedcast.runtime.machine import Recent
 from codedcast.wire import pb
 from codedcast.wire.arrays import raw_bytes, unpack_matrix
 from codedcast.wire.blobs import content_key

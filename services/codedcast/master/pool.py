@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from codedcast.node.machine import Recent
+from codedcast.runtime.machine import Recent
 from codedcast.wire import pb
 from codedcast.wire.addresses import WORKER, label_of, role_of
 from codedcast.wire.packet import PROTOCOL

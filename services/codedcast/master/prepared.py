@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields import INTEGERS, REAL, Array, Field
-from codedcast.node.machine import Recent
 from codedcast.planning import checks
 from codedcast.planning.plan import Plan
+from codedcast.runtime.machine import Recent
 from codedcast.wire.arrays import Rows, dense_rows
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from codedcast.errors import InputError, JobError
-from codedcast.master.journal import Journal
-from codedcast.master.library import DurableStore
 from codedcast.master.machine import MasterMachine
-from codedcast.node.metrics import Meter
-from codedcast.node.settings import Settings
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.settings import Settings
+from codedcast.storage.journal import Journal
+from codedcast.storage.library import DurableStore
 
 
 def fresh_first_id() -> int:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from codedcast.errors import Error
 from codedcast.master.pool import Worker
-from codedcast.node.machine import Retry
+from codedcast.runtime.machine import Retry
 from codedcast.wire import pb
 from codedcast.wire.packet import Buffer, Packet
 

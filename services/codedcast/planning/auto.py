@@ -6,12 +6,12 @@ from itertools import compress
 import numpy as np
 
 from codedcast.fields.base import Array
-from codedcast.planning.classic import CLASSIC, UNCODED_SCHEMES, may_reach
-from codedcast.planning.cover import cover
-from codedcast.planning.dense import dense_ways
 from codedcast.planning.factors import Factors, join, offsets
 from codedcast.planning.problem import Problem
-from codedcast.planning.sparse import banded, cheapest, clustered, take_repeats
+from codedcast.planning.schemes.classic import CLASSIC, UNCODED_SCHEMES, may_reach
+from codedcast.planning.schemes.cover import cover
+from codedcast.planning.schemes.dense import dense_ways
+from codedcast.planning.schemes.sparse import banded, cheapest, clustered, take_repeats
 from codedcast.planning.structure import components, repeats
 
 Candidate = tuple[str, Factors]

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from codedcast.planning.blocks import gather
-from codedcast.planning.classic import uncoded_rates
-from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import ceil_div
 from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.classic import uncoded_rates
+from codedcast.planning.schemes.elimination import ranks
 
 # The rank is taken on at most this many rows and columns: a submatrix's rank is still a bound.
 _RANK_LINES = 384

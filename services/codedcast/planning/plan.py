@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
 from codedcast.planning import bounds
-from codedcast.planning.classic import CLASSIC, uncoded_rates
 from codedcast.planning.factors import Factors, offsets
 from codedcast.planning.packing import pack, union
 from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.classic import CLASSIC, uncoded_rates
 
 
 class Server(NamedTuple):

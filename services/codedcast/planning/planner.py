@@ -5,11 +5,11 @@ from scipy.sparse import csr_array
 from codedcast.errors import InputError
 from codedcast.fields.base import Field
 from codedcast.planning.auto import MOST_TIED, candidates
-from codedcast.planning.classic import CLASSIC
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
-from codedcast.planning.pool import pooled
 from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.classic import CLASSIC
+from codedcast.planning.schemes.pool import pooled
 
 
 def make_plan(matrix: csr_array, field: Field, limits: Limits, scheme: str = "auto") -> Plan:

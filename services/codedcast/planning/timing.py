@@ -16,7 +16,7 @@ from codedcast.planning.limits import Limits
 from codedcast.planning.packing import union
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
-from codedcast.planning.tiles import code_tiles
+from codedcast.planning.schemes.tiles import code_tiles
 
 # Assumed until measured: a costly function on a fast network.
 _EVALUATION_SECONDS = 0.1

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from codedcast.decoding.decoder import rehearse
+from codedcast.decoding.receiver import Decoded, Host
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
-from codedcast.node.machine import Compute, Every, Machine, Recent, Tick
-from codedcast.node.metrics import Meter
-from codedcast.node.settings import Settings
+from codedcast.runtime.machine import Compute, Every, Machine, Recent, Tick
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.settings import Settings
 from codedcast.transport.base import LinkChanged
-from codedcast.user.decoder import rehearse
-from codedcast.user.host import Decoded, Host
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER
 from codedcast.wire.packet import Packet

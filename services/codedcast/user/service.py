@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from codedcast.data.alignment import align
+from codedcast.data.demands import load_user_demand
 from codedcast.errors import InputError
 from codedcast.fields import Array
-from codedcast.inputs.alignment import align
-from codedcast.inputs.demands import load_user_demand
-from codedcast.inputs.saving import atomic_write, check_writable
-from codedcast.node.metrics import Meter
-from codedcast.node.service import Service, log
-from codedcast.node.settings import Settings
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.service import Service, log
+from codedcast.runtime.settings import Settings
+from codedcast.storage.results import atomic_write, check_writable
 from codedcast.transport.base import Transport
 from codedcast.user.machine import Ended, Invited, UserMachine
 from codedcast.wire import pb

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codedcast.node.machine import Every, Machine, Recent, Send, Tick
-from codedcast.node.metrics import Meter
-from codedcast.node.release import __version__
-from codedcast.node.settings import Settings
-from codedcast.node.store import BlobStore, Stored
+from codedcast.release import __version__
+from codedcast.runtime.machine import Every, Machine, Recent, Send, Tick
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.settings import Settings
+from codedcast.storage.blobs import BlobStore
+from codedcast.tasks.order import Emission, Run
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
@@ -18,16 +19,8 @@ from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
-from codedcast.worker.order import Emission
 
 _REMEMBERED_OUTCOMES = 64
-
-
-class Run(NamedTuple):
-    assign: pb.Assign
-    weights: Buffer
-    inputs: list[Stored]
-    params: Stored | None
 
 
 class Stop(NamedTuple):

@@ -6,12 +6,12 @@ from collections.abc import AsyncGenerator
 from typing import NamedTuple, Protocol
 
 from codedcast.errors import JobError
-from codedcast.node.service import Service
+from codedcast.runtime.service import Service
+from codedcast.tasks.order import Emission, Progress, Run
+from codedcast.tasks.perform import failure
 from codedcast.transport.base import Transport
 from codedcast.wire import pb
-from codedcast.worker.machine import Leave, Produced, Run, Stop, WorkerMachine
-from codedcast.worker.order import Emission, Progress
-from codedcast.worker.perform import failure
+from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
 
 # Small packets are sent in bursts, which share a write. Each counts for more than it holds.
 _BURST_BYTES, _PACKET_BYTES = 1 << 18, 1 << 12

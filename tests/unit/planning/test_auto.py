@@ -10,10 +10,10 @@ from scipy.sparse import random_array
 
 from codedcast.errors import InputError
 from codedcast.fields import REAL
-from codedcast.planning import weaving
 from codedcast.planning.limits import SCHEMES, Limits
-from codedcast.planning.peeling import Shape, peeling_table
 from codedcast.planning.planner import make_plan
+from codedcast.planning.schemes import weaving
+from codedcast.planning.schemes.peeling import Shape, peeling_table
 from codedcast.planning.storage import check_plan
 from tests.unit.planning.oracle import BIG_PRIME, growth, planned, random_dense, shuffled
 

@@ -8,8 +8,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from codedcast.fields import REAL
-from codedcast.planning.explain import explain, sweep
-from codedcast.planning.plots import plot_plan, plot_sweep
+from codedcast.planning.report.explain import explain, sweep
+from codedcast.planning.report.plots import plot_plan, plot_sweep
 from tests.unit.planning.oracle import demands, planned, random_dense
 
 
@@ -55,7 +55,12 @@ def test_float_planning_imports_nothing_heavy():
     script = """
 import sys, numpy, scipy.sparse
 from codedcast.fields import REAL
-from codedcast.planning import explain, limits, planner, plots, storage, timing
+from codedcast.planning.report import explain
+from codedcast.planning import limits
+from codedcast.planning import planner
+from codedcast.planning.report import plots
+from codedcast.planning import storage
+from codedcast.planning import timing
 matrix = scipy.sparse.csr_array(numpy.tri(9, 20) + numpy.eye(9, 20, 3))
 explain.explain(planner.make_plan(matrix, REAL, limits.Limits(3, 3)))
 print({"numba", "galois", "matplotlib"} & sys.modules.keys())

@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -174,7 +173,7 @@ class Open(_message.Message):
     linear: Linear
     mapreduce: MapReduce
     resumed: bool
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: _Optional[bool] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ...) -> None: ...
 
 class Linear(_message.Message):
     __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling")
@@ -216,7 +215,7 @@ class MapReduce(_message.Message):
     redundancy: int
     replicas: int
     keyed: bool
-    def __init__(self, nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., redundancy: _Optional[int] = ..., replicas: _Optional[int] = ..., keyed: _Optional[bool] = ...) -> None: ...
+    def __init__(self, nodes: _Optional[int] = ..., partitions: _Optional[int] = ..., redundancy: _Optional[int] = ..., replicas: _Optional[int] = ..., keyed: bool = ...) -> None: ...
 
 class Query(_message.Message):
     __slots__ = ("jobs",)
@@ -230,7 +229,7 @@ class Cancel(_message.Message):
     OPENING_FIELD_NUMBER: _ClassVar[int]
     job: str
     opening: bool
-    def __init__(self, job: _Optional[str] = ..., opening: _Optional[bool] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., opening: bool = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users")
@@ -323,7 +322,7 @@ class Demand(_message.Message):
     weights: Matrix
     private: bool
     problem: Problem
-    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: _Optional[bool] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Decoding(_message.Message):
     __slots__ = ("job", "attempt", "field", "users", "transmissions", "weights")
@@ -407,7 +406,7 @@ class Receipt(_message.Message):
     clashed: Vector
     problem: Problem
     counts: Counts
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: _Optional[bool] = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: bool = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ("job", "problem")
@@ -440,7 +439,7 @@ class Heartbeat(_message.Message):
     jobs: _containers.RepeatedScalarFieldContainer[str]
     link_rate: float
     leaving: bool
-    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: _Optional[bool] = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: _Optional[bool] = ...) -> None: ...
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ...) -> None: ...
 
 class Drop(_message.Message):
     __slots__ = ("tasks", "jobs")
@@ -476,7 +475,7 @@ class Assign(_message.Message):
     map: Map
     shuffle: Shuffle
     reduce: Reduce
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: _Optional[bool] = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
 
 class Mix(_message.Message):
     __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of")
@@ -500,7 +499,7 @@ class Mix(_message.Message):
     checked: bool
     bundle_of: Vector
     place_of: Vector
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: _Optional[bool] = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Map(_message.Message):
     __slots__ = ("layout",)
@@ -520,7 +519,7 @@ class ShuffleView(_message.Message):
     coded: bool
     sizes: Vector
     attempt: int
-    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ..., node: _Optional[int] = ..., coded: _Optional[bool] = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
+    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ..., node: _Optional[int] = ..., coded: bool = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class Shuffle(_message.Message):
     __slots__ = ("view", "addresses", "only")
@@ -584,7 +583,7 @@ class Mixed(_message.Message):
     digests: Vector
     stamps: Vector
     seconds_evaluating: float
-    def __init__(self, dtype: _Optional[str] = ..., must_widen: _Optional[bool] = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ...) -> None: ...
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ...) -> None: ...
 
 class Mapped(_message.Message):
     __slots__ = ("sizes", "forms", "form_of")

@@ -1,0 +1,143 @@
+"""Where a cluster's jobs run: in this process, or behind a broker."""
+
+import asyncio
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from codedcast.api.job import Job
+from codedcast.api.service import ClientService
+from codedcast.errors import InputError
+from codedcast.execution.functions import (
+    AbsentModuleError,
+    UserFunction,
+    import_function,
+    name_of,
+    registration_of,
+)
+from codedcast.runtime.metrics import Meter
+from codedcast.runtime.service import Service
+from codedcast.runtime.settings import Settings
+from codedcast.storage.blobs import BlobStore
+from codedcast.transport.memory import Hub, MemoryTransport
+from codedcast.wire import pb
+from codedcast.wire.addresses import CLIENT, MASTER, WORKER, fresh_address
+
+Function = UserFunction | str
+
+MOST_EMBEDDED_WORKERS = 64
+_EMBEDDED_SLOTS = 4
+_EMBEDDED_BUDGET = 1 << 30
+_MEMORY_RATE = 8e9
+# Nothing is lost inside one process, and a function that holds the GIL stops every clock alike.
+_EMBEDDED = Settings(
+    lease=math.inf,
+    roll_call=0,
+    straggler=math.inf,
+    first_answer=math.inf,
+    outage=math.inf,
+    piece_bytes=1 << 31,
+    delivery_rate=_MEMORY_RATE,
+)
+
+
+class Backend(Protocol):
+    client: ClientService
+    services: Sequence[Service]
+    """Those that the client needs beside it."""
+
+    async def wait_until_ready(self) -> None: ...
+
+    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+        """Name a job's functions as the workers know them."""
+
+
+def _check_callable(function: object) -> None:
+    if not callable(function):
+        raise InputError(f"a function must be callable, or MODULE:NAME, not {function!r}")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Embedded:
+    def __init__(self, workers: int | None) -> None:
+        from codedcast.execution.threads import ThreadRunners
+        from codedcast.master.machine import MasterMachine
+        from codedcast.storage.journal import Journal
+        from codedcast.worker.machine import WorkerMachine
+        from codedcast.worker.service import WorkerService
+
+        self._count = min(cores(), MOST_EMBEDDED_WORKERS) if workers is None else workers
+        if not (isinstance(self._count, int) and 1 <= self._count <= MOST_EMBEDDED_WORKERS):
+            raise InputError(f"workers must be from 1 to {MOST_EMBEDDED_WORKERS}, not {workers!r}")
+        hub: Hub = {}
+        self._runners = ThreadRunners()
+        self._master = MasterMachine(_EMBEDDED, Meter(), Journal(), self._store(), first_id=1)
+        self.client = ClientService(_EMBEDDED, MemoryTransport(hub, f"{CLIENT}.embedded.0"))
+        self.services: Sequence[Service] = [Service(self._master, MemoryTransport(hub, MASTER))] + [
+            WorkerService(
+                WorkerMachine(_EMBEDDED, Meter(), self._store(), None, _EMBEDDED_SLOTS),
+                MemoryTransport(hub, f"{WORKER}.embedded.{number}"),
+                self._runners,
+                link_rate=_MEMORY_RATE,
+            )
+            for number in range(self._count)
+        ]
+
+    @staticmethod
+    def _store() -> BlobStore:
+        return BlobStore(budget=_EMBEDDED_BUDGET)
+
+    async def wait_until_ready(self) -> None:
+        while len(self._master.pool.workers) < self._count:
+            await asyncio.sleep(0)
+
+    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+        found = [import_function(it) if isinstance(it, str) else it for it in functions]
+        for function in found:
+            _check_callable(function)
+        name = job.id  # A callback that held the job would keep its results until a collection.
+        self._runners.share(name, found)
+        job.add_done_callback(lambda _: self._runners.forget(name))
+        return [pb.Function(name=name_of(it), version=str(id(it))) for it in found]
+
+
+class Remote:
+    services: Sequence[Service] = ()
+
+    def __init__(self, url: str, ca_file: str | None) -> None:
+        from codedcast.transport.amqp import Broker
+        from codedcast.transport.rabbitmq import RabbitTransport
+
+        broker = Broker(url, ca_file or os.environ.get("CODEDCAST_CA_FILE"))
+        transport = RabbitTransport(broker, fresh_address(CLIENT, broker.login))
+        self.client = ClientService(Settings(), transport)
+
+    async def wait_until_ready(self) -> None:
+        pass
+
+    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+        return [self._identify(function) for function in functions]
+
+    def _identify(self, function: Function) -> pb.Function:
+        if isinstance(function, str):
+            module, _, name = function.rpartition(":")
+            try:
+                function = import_function(function)
+            except AbsentModuleError:
+                # Only the workers need to have it.
+                module = Path(module).stem if module.endswith(".py") else module
+                return pb.Function(name=f"{module}:{name}")
+        _check_callable(function)
+        if registered := registration_of(function):
+            return pb.Function(name=registered.name, version=registered.version)
+        raise InputError(
+            f"workers can't run {name_of(function)}, because no code is sent over a broker. Define "
+            "it in a module with @codedcast.subfunction, and start the workers with "
+            "`codedcast worker --module MODULE` or `make up MODULE=...`. "
+            "Pass values that change as `params`"
+        )

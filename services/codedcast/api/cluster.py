@@ -1,0 +1,244 @@
+"""A connection on which jobs are submitted. Any number of threads may share it."""
+
+import asyncio
+import concurrent.futures
+import inspect
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+from codedcast.api import requests
+from codedcast.api.backends import Backend, Embedded, Function, Remote
+from codedcast.api.job import Job
+from codedcast.api.results import Status, unpack_status
+from codedcast.client.machine import Submit
+from codedcast.errors import Error, InputError, JobError
+from codedcast.planning.limits import Limits
+from codedcast.planning.plan import Plan
+from codedcast.planning.shuffle import Layout
+from codedcast.wire import pb
+from codedcast.wire.addresses import check_job_id
+
+DEFAULT_DEADLINE = 300.0
+
+
+def connect(
+    url: str | None = None, *, workers: int | None = None, ca_file: str | None = None
+) -> "Cluster":
+    """Connect to a broker, or with no `url` start an embedded cluster that stays warm.
+
+    An embedded cluster has `workers` workers, by default one for each core. `ca_file` names the
+    authority of an `amqps://` broker, if the system does not know it.
+    """
+    if url is None:
+        return Cluster(Embedded(workers))
+    if not isinstance(url, str) or workers is not None:
+        raise InputError("give either a broker's URL as text, or a number of embedded workers")
+    return Cluster(Remote(url, ca_file))
+
+
+def _takes_one_argument(function: Function) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    arguments = inspect.getfullargspec(function)
+    return len(arguments.args) == 1 and not arguments.varargs
+
+
+class Cluster:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._client = backend, backend.client
+        self._lock = threading.Lock()
+        self._closed = False
+        self._hosted: set[Job] = set()
+        self._thread = threading.Thread(target=self._serve, name="codedcast", daemon=True)
+        self._thread.start()
+        try:
+            self._client.joined.result()
+        except BaseException:
+            self.close()
+            raise
+
+    def _serve(self) -> None:
+        async def serve() -> None:
+            others = [asyncio.create_task(service.run()) for service in self._backend.services]
+            await self._backend.wait_until_ready()
+            await self._client.run()
+            for service in self._backend.services:
+                service.stopping.set()
+            await asyncio.gather(*others)
+
+        try:
+            asyncio.run(serve())
+        except Error as error:
+            self._client.abandon(error)
+        except Exception as error:
+            self._client.abandon(JobError(f"the client stopped unexpectedly: {error!r}"))
+            raise
+        finally:
+            with self._lock:
+                self._closed = True
+            self._client.abandon()
+
+    def submit(
+        self,
+        demands: object,
+        files: object,
+        function: Function | None = None,
+        *,
+        capacity: int | None = None,
+        fanout: int | None = None,
+        servers: int | None = None,
+        field: object = None,
+        scheme: str = "auto",
+        params: object = None,
+        plan: Plan | str | os.PathLike[str] | None = None,
+        long: str | Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> Job:
+        """Start a job whose results all come back here. `codedcast.run` explains the arguments."""
+        request = requests.hosted_request(
+            demands,
+            files,
+            has_function=function is not None,
+            limits=Limits(capacity, fanout, servers),
+            field=field,
+            scheme=scheme,
+            long=long,
+            plan=plan,
+            params=params,
+            timeout=timeout,
+        )
+        return self._start(request, [] if function is None else [function])
+
+    def open(
+        self,
+        users: Iterable[str],
+        files: object,
+        function: Function | None = None,
+        *,
+        capacity: int | None = None,
+        fanout: int | None = None,
+        servers: int | None = None,
+        field: object = None,
+        scheme: str = "auto",
+        params: object = None,
+        timeout: float | None = None,
+        deadline: float = DEFAULT_DEADLINE,
+    ) -> Job:
+        """Open a job for user services, which send their own demands and keep their results.
+
+        Returns once the master has the job, which then goes on without this client. A user who is
+        absent for `deadline` seconds is left out. The job's result holds only a report.
+        """
+        if isinstance(self._backend, Embedded):
+            raise InputError("user services need a broker; embedded, use `submit`")
+        self._check_may_wait()
+        request = requests.invited_request(
+            users,
+            files,
+            has_function=function is not None,
+            limits=Limits(capacity, fanout, servers),
+            field=field,
+            scheme=scheme,
+            params=params,
+            timeout=timeout,
+            deadline=deadline,
+        )
+        job = self._start(request, [] if function is None else [function])
+        job._accepted.wait()
+        if job.done():
+            job.result()
+        return job
+
+    def mapreduce(
+        self,
+        files: object,
+        mapper: Function,
+        reducer: Function,
+        *,
+        nodes: int = 4,
+        partitions: int | None = None,
+        redundancy: int | None = None,
+        replicas: int = 1,
+        scheme: str = "auto",
+        by_key: bool = False,
+        timeout: float | None = None,
+    ) -> Job:
+        """Start a MapReduce job. `codedcast.mapreduce` explains the arguments."""
+        if not by_key and _takes_one_argument(mapper):
+            raise InputError("a mapper takes (file, partitions), or only a file with by_key=True")
+        if redundancy is None:
+            redundancy = 1 if nodes in (1, 2) else 2
+        layout = Layout(nodes, nodes if partitions is None else partitions, redundancy, replicas)
+        request = requests.mapreduce_request(files, layout, scheme, timeout, keyed=by_key)
+        return self._start(request, [mapper, reducer])
+
+    def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
+        job = Job(request.spec.job, request.assemble, self._check_may_wait)
+        request.spec.functions.extend(self._backend.provide(job, functions))
+        self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))
+        if not request.spec.linear.users:
+            self._hosted.add(job)
+        job.add_done_callback(self._on_done)
+        return job
+
+    def _on_done(self, job: Any) -> None:
+        self._hosted.discard(job)
+        if job.cancelled():
+            job.set_running_or_notify_cancel()
+            self._client.call_from_thread(self._client.cancel, job)
+
+    def _call(self, method: Callable[..., None], *arguments: object) -> None:
+        with self._lock:
+            if self._closed:
+                raise InputError("this cluster has been closed")
+            self._client.call_from_thread(method, *arguments)
+
+    def _check_may_wait(self) -> None:
+        if threading.current_thread() is self._thread:
+            raise InputError("a job's callback can't wait on its cluster; use a thread of your own")
+
+    def _ask(self, question: pb.Query | pb.Cancel) -> Any:
+        self._check_may_wait()
+        answer: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        self._call(self._client.ask, answer, question)
+        return answer.result()
+
+    def status(self, job: str) -> Status:
+        """The state of a job that this account opened."""
+        return unpack_status(self._ask(pb.Query(jobs=[check_job_id(job)])))
+
+    def jobs(self) -> list[Status]:
+        """This account's active jobs, then the last few that ended."""
+        return [unpack_status(status) for status in self.overview().jobs]
+
+    def overview(self) -> pb.Overview:
+        """The master's release, its workers and their functions."""
+        overview: pb.Overview = self._ask(pb.Query())
+        return overview
+
+    def cancel(self, job: str) -> Status:
+        """Cancel a job by its id, and give its state afterwards."""
+        return unpack_status(self._ask(pb.Cancel(job=check_job_id(job))))
+
+    def close(self) -> None:
+        """Cancel the jobs whose results would come here, and disconnect."""
+        for job in list(self._hosted):
+            job.cancel()
+        with self._lock:
+            self._closed = True
+            self._client.call_from_thread(self._client.stopping.set)
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Like an executor, wait for unfinished jobs, unless an exception is on its way."""
+        try:
+            if kind is None:
+                concurrent.futures.wait(list(self._hosted))
+        finally:
+            self.close()

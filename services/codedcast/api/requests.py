@@ -1,0 +1,190 @@
+"""Turn a caller's arguments into a job to open, refusing bad ones before anything is sent."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from codedcast.api.files import in_bundles, one_by_one
+from codedcast.data.alignment import files_for
+from codedcast.data.demands import load_demands
+from codedcast.data.library import Library, load_library
+from codedcast.data.reading import reading
+from codedcast.errors import InputError
+from codedcast.fields import Field, field_of, parse_field
+from codedcast.planning.limits import Limits, check_scheme
+from codedcast.planning.plan import Plan
+from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
+from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
+from codedcast.wire import pb, values
+from codedcast.wire.addresses import escape, fresh_job_id
+from codedcast.wire.arrays import pack_outline, raw_bytes
+from codedcast.wire.blobs import content_key
+from codedcast.wire.limits import check_open
+from codedcast.wire.packet import Buffer
+from codedcast.wire.problems import without_surrogates
+
+_LARGEST_LIMIT = 2**63
+
+
+@dataclass
+class Request:
+    spec: pb.Open
+    blobs: dict[bytes, Buffer]
+    weights: Buffer = b""
+    assemble: Callable[[dict[int, Any]], dict[Any, Any]] = dict
+    """Gives the results their names."""
+
+
+def _seconds(value: object, name: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) <= math.inf):
+        raise InputError(f"{name} must be a number of seconds above 0, not {value!r}")
+    return float(value)
+
+
+def _request(
+    library: Library, blobs: list[Buffer], scheme: str, timeout: float | None, params: object
+) -> Request:
+    keys = list(map(content_key, blobs))
+    spec = pb.Open(job=fresh_job_id(), scheme=scheme, files=keys)
+    spec.timeout = 0 if timeout is None else _seconds(timeout, "timeout")
+    spec.file_names.extend(map(without_surrogates, library.names or ()))
+    request = Request(spec, dict(zip(keys, blobs, strict=True)))
+    if params is not None:
+        spec.params = content_key(blob := values.encode(params))
+        request.blobs[spec.params] = blob
+    return request
+
+
+def _linear_request(
+    library: Library,
+    field: Field,
+    limits: Limits,
+    scheme: str,
+    timeout: float | None,
+    params: object,
+    *,
+    has_function: bool,
+) -> Request:
+    check_scheme(scheme)
+    if params is not None and not has_function:
+        raise InputError("params are passed to the job's function, but it has none")
+    if not has_function and field.order == 256:
+        library = _padded(library)
+    blobs, per_bundle = in_bundles(library.values) or (one_by_one(library), 0)
+    request = _request(library, blobs, scheme, timeout, params)
+    linear = request.spec.linear
+    if per_bundle:
+        linear.bundling.files, linear.bundling.files_per_bundle = len(library.values), per_bundle
+    linear.field = field.name
+    for name in "capacity", "fanout", "servers":
+        setattr(linear, name, min(int(getattr(limits, name) or 0), _LARGEST_LIMIT))
+    return request
+
+
+def _padded(library: Library) -> Library:
+    files: list[Any] = list(library.values)
+    if all(isinstance(file, bytes | bytearray) for file in files):
+        longest = max(map(len, files))
+        files = [file.ljust(longest, b"\0") for file in files]
+    return replace(library, values=files)
+
+
+def _default_field(field: object, library: Library) -> object:
+    return field_of(library.values[0]) if field is None else field
+
+
+def load_plan(path: Path) -> Plan:
+    with reading(path):
+        return plan_from_bytes(path.read_bytes())
+
+
+def hosted_request(
+    demands: object,
+    files: object,
+    *,
+    has_function: bool,
+    limits: Limits,
+    field: object,
+    scheme: str,
+    long: str | Sequence[str] | None,
+    plan: Plan | str | os.PathLike[str] | None,
+    params: object,
+    timeout: float | None,
+) -> Request:
+    library = load_library(files)
+    if plan is not None:
+        if limits != Limits() or scheme != "auto":
+            raise InputError("a plan fixes the limits and the scheme, so give one or the others")
+        if not isinstance(plan, Plan | str | os.PathLike):
+            raise InputError(f"plan must be a Plan or a path, not a {type(plan).__name__}")
+        plan = plan if isinstance(plan, Plan) else load_plan(Path(plan))
+        field = field or plan.field
+    loaded = load_demands(demands, _default_field(field, library), long)
+    # Files take the demands' order, so that a job's plan is the one that `plan` shows.
+    wanted = files_for(loaded, library.names, len(library.values))
+    if wanted is not None:
+        names = tuple(library.names[at] if library.names else str(at) for at in wanted)
+        library = Library([library.values[at] for at in wanted], names)
+    request = _linear_request(
+        library, loaded.field, limits, scheme, timeout, params, has_function=has_function
+    )
+    request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
+    request.weights = raw_bytes(loaded.matrix.data)
+    if plan is not None:
+        check_plan(plan, loaded.matrix, loaded.field)
+        request.spec.linear.plan = plan_to_bytes(plan)
+    check_open(request.spec)
+    users = loaded.users or range(loaded.matrix.shape[0])
+    request.assemble = lambda results: {name: results[row] for row, name in enumerate(users)}
+    return request
+
+
+def invited_request(
+    users: Iterable[str],
+    files: object,
+    *,
+    has_function: bool,
+    limits: Limits,
+    field: object,
+    scheme: str,
+    params: object,
+    timeout: float | None,
+    deadline: float,
+) -> Request:
+    names = [users] if isinstance(users, str) else [str(name) for name in users]
+    if not names or len(set(map(escape, names))) < len(names):
+        raise InputError("name at least one user, and each only once")
+    library = load_library(files)
+    parsed = parse_field(_default_field(field, library))
+    request = _linear_request(
+        library, parsed, limits, scheme, timeout, params, has_function=has_function
+    )
+    request.spec.linear.users.extend(names)
+    request.spec.deadline = _seconds(deadline, "deadline")
+    check_open(request.spec)
+    return request
+
+
+def mapreduce_request(
+    files: object, layout: Layout, scheme: str, timeout: float | None, *, keyed: bool
+) -> Request:
+    if scheme not in SHUFFLE_SCHEMES:
+        raise InputError(f"scheme must be one of {', '.join(SHUFFLE_SCHEMES)}, not {scheme!r}")
+    library = load_library(files)
+    layout.check(len(library.values))
+    request = _request(library, one_by_one(library), scheme, timeout, None)
+    request.spec.mapreduce.CopyFrom(pb.MapReduce(**vars(layout), keyed=keyed))
+    check_open(request.spec)
+
+    def assemble(blobs: dict[int, Any]) -> dict[Any, Any]:
+        results = {partition: values.decode(blobs.pop(partition)) for partition in list(blobs)}
+        if keyed:
+            return {key: value for part in results.values() for key, value in part.items()}
+        return results
+
+    request.assemble = assemble
+    return request

@@ -1,0 +1,107 @@
+"""Match the columns of demands to the files of a library."""
+
+import operator
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.data.matrix import Demands
+from codedcast.data.names import Labels, as_text, listed, positions, suggestion
+from codedcast.data.tables.numerals import is_whole
+from codedcast.errors import InputError
+
+
+def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> list[int] | None:
+    """Which of a library's `count` files each column of the demands means. None is by position."""
+    files, width = demands.files, demands.matrix.shape[1]
+    if files is None:
+        targets = None
+    elif names is None:
+        targets = _by_number(files, demands.ordered, count)
+    else:
+        try:
+            targets = _by_name(files, names)
+        except InputError as error:
+            if demands.users and set(map(as_text, demands.users)) <= set(map(as_text, names)):
+                raise InputError(
+                    f"{error} The rows are named after files: transpose them"
+                ) from None
+            raise
+    if targets is None and width != count:
+        raise InputError(
+            f"the demands have weights for {width:,} files, but there are {count:,}. "
+            "Unless both have names, they are matched by position"
+        )
+    return targets
+
+
+def align(demands: Demands, names: Sequence[object] | None, count: int) -> csr_array:
+    """The weights, with one column for each of a library's `count` files, in its order."""
+    matrix, targets = demands.matrix, files_for(demands, names, count)
+    if targets is None:
+        return matrix
+    columns = np.array(targets, dtype=matrix.indices.dtype)[matrix.indices]
+    moved = csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], count), copy=True)
+    moved.sort_indices()
+    return moved
+
+
+def _by_name(files: Labels, names: Sequence[object]) -> list[int]:
+    known = positions(names, "file")
+    demanded: dict[int, object] = {}
+    missing = []
+    for file in files:
+        text = as_text(file)
+        target = known[text] if text in known else known.get(_stem(text))
+        if target is None:
+            missing.append(file)
+        elif demanded.setdefault(target, file) is not file:
+            raise InputError(f"{demanded[target]!r} and {file!r} name the same file")
+    if missing:
+        raise InputError(
+            f"the demands name {listed(missing)}, which {'match' if missing[1:] else 'matches'} "
+            f"no file. {suggestion(as_text(missing[0]), list(known))}"
+        )
+    return list(demanded)
+
+
+def _stem(name: str) -> str:
+    """The name without its extension. In "model.v2" and "run.1", the end is not an extension."""
+    import mimetypes
+
+    stem, dot, end = name.rpartition(".")
+    suffix = dot + end.lower()
+    known = suffix in mimetypes.types_map or suffix in (".npy", ".npz", ".dat", ".parquet", ".md")
+    return stem if known else name
+
+
+def _by_number(files: Labels, ordered: bool, count: int) -> list[int] | None:
+    """Where labelled columns go among files that have no names. None is by position."""
+    texts = [as_text(file) for file in files]
+    if all(isinstance(file, Integral) for file in files):
+        numbers = [operator.index(file) for file in files]  # type: ignore[arg-type]
+        outside = [number for number in numbers if not 0 <= number < count]
+        if not outside:
+            return numbers
+        if not ordered:
+            raise InputError(
+                f"the demands name file {outside[0]}, but the files are numbered 0 to {count - 1}"
+            )
+    elif all(is_whole(text) and len(text) < 10 for text in texts):
+        # Numbers in a file may count from 0 or from 1; they are used only where they show which.
+        numbers = [int(text) for text in texts]
+        if min(numbers) == 0 and max(numbers) < count:
+            return numbers
+        if min(numbers) == 1 and max(numbers) == count == len(numbers):
+            return [number - 1 for number in numbers]
+    if not ordered and len(files) == count:
+        from natsort import natsorted
+
+        if natsorted(texts) != texts:
+            raise InputError(
+                f"the demands name their files ({listed(files)}) in no fixed order, and the files "
+                "have no names to match. Give the files as a mapping, a folder or a .npz"
+            )
+    return None

@@ -1,0 +1,61 @@
+"""Users' demands, from whatever form they come in."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from codedcast.data.formats import from_path
+from codedcast.data.matrix import Demands
+from codedcast.data.names import as_text, positions, suggestion
+from codedcast.data.objects import from_object
+from codedcast.data.reading import as_path, reading
+from codedcast.data.tables.long_tables import column_names
+from codedcast.errors import InputError
+from codedcast.fields import CHECKED_INTEGERS, REAL, Field, parse_field
+
+
+def _plannable(field: object) -> Field:
+    """Checked integers have no division, so a coded plan over them would give wrong sums."""
+    parsed = parse_field(field)
+    if parsed is CHECKED_INTEGERS:
+        raise InputError(f'the field {parsed.name!r} is only for repairs; use field="int"')
+    return parsed
+
+
+def load_demands(
+    source: object, field: object = None, long: str | Sequence[str] | None = None
+) -> Demands:
+    """Check demands given as a matrix, a DataFrame, {user: {file: weight}} or a path.
+
+    `field` defaults to a galois array's own, or else the reals. `long` names the user, file and
+    weight columns of a long table.
+    """
+    chosen = None if field is None else _plannable(field)
+    columns = column_names(long)
+    if not isinstance(source, str | os.PathLike):
+        return from_object(source, chosen, columns)
+    path = as_path(source)
+    with reading(path):
+        return from_path(path, chosen or REAL, columns)
+
+
+def load_user_demand(
+    path: str | os.PathLike[str], name: str, field: object, long: str | Sequence[str] | None = None
+) -> Demands:
+    """One user's demand: from a file of its own weights, or from its row in a table of many."""
+    chosen = _plannable(field)
+    columns = column_names(long)
+    path = as_path(path)
+    with reading(path):
+        demands = from_path(path, chosen, columns, name)
+        height, width = demands.matrix.shape
+        if demands.users is None and width == 1 < height:
+            return replace(demands, matrix=demands.matrix.T.tocsr(), users=(name,), files=None)
+        row = 0
+        if demands.users is not None or height > 1:
+            rows = positions(demands.users or range(height), "user")
+            if as_text(name) not in rows:
+                hint = suggestion(as_text(name), list(rows))
+                raise InputError(f"it has no row for the user {name!r}. {hint}")
+            row = rows[as_text(name)]
+        return replace(demands, matrix=demands.matrix[row : row + 1], users=(name,))

@@ -1,0 +1,109 @@
+"""What a user service and a client both do for the users that they host."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from codedcast.decoding.decoder import Decoder
+from codedcast.errors import JobError
+from codedcast.fields import Array
+from codedcast.runtime.machine import Effects, Recent
+from codedcast.wire import pb
+from codedcast.wire.addresses import MASTER, WORKER
+from codedcast.wire.arrays import pack_vector, unpack_vector
+from codedcast.wire.packet import Packet
+from codedcast.wire.problems import to_problem
+
+_REMEMBERED_RECEIPTS = 1024
+
+
+class Decoded(NamedTuple):
+    results: dict[int, Array]
+    """By user, for those who passed every check."""
+    receipt: pb.Receipt
+    report: pb.Report
+
+
+class Host:
+    def __init__(
+        self, effects: Effects, wants: Callable[[str], bool], decoded: Callable[[Decoded], None]
+    ) -> None:
+        """`decoded` must pass the receipt to `confirm`, once the results are safe."""
+        self._effects, self._wants, self._decoded = effects, wants, decoded
+        self._decoders: dict[int, Decoder] = {}
+        self._receipts: Recent[int, pb.Receipt | None] = Recent(_REMEMBERED_RECEIPTS)
+        self.messages: dict[tuple[str, type], Callable[[str, Packet], None]] = {
+            (MASTER, pb.Decoding): self._on_decoding,
+            (WORKER, pb.Chunk): self._on_chunk,
+            (MASTER, pb.Verdict): self._on_verdict,
+        }
+
+    def jobs(self) -> set[str]:
+        return {decoder.job for decoder in self._decoders.values()}
+
+    def forget(self, job: str) -> None:
+        self._decoders = {key: it for key, it in self._decoders.items() if it.job != job}
+
+    def confirm(self, receipt: pb.Receipt) -> None:
+        self._receipts[receipt.attempt] = receipt
+        self._effects.send(MASTER, receipt, urgent=True)
+
+    def _on_decoding(self, _: str, packet: Packet) -> None:
+        decoding: pb.Decoding = packet.header
+        known = decoding.attempt in self._decoders or decoding.attempt in self._receipts
+        if known or not self._wants(decoding.job):
+            return
+        decoder = Decoder(decoding)
+        for attempt, older in list(self._decoders.items()):
+            if older.job == decoder.job and np.isin(older.users, decoder.users).all():
+                del self._decoders[attempt]
+        self._decoders[decoding.attempt] = decoder
+
+    def _on_chunk(self, _: str, packet: Packet) -> None:
+        self._effects.meter.count("delivered_bytes", len(packet.payload))
+        if decoder := self._decoders.get(packet.header.attempt):
+            try:
+                self._effects.meter.count("deliveries", decoder.add(packet))
+            except MemoryError as error:
+                del self._decoders[packet.header.attempt]
+                problem = to_problem(JobError(f"the result does not fit in memory: {error}"))
+                self.confirm(
+                    pb.Receipt(job=decoder.job, attempt=packet.header.attempt, problem=problem)
+                )
+
+    def _on_verdict(self, _: str, packet: Packet) -> None:
+        verdict: pb.Verdict = packet.header
+        receipt = pb.Receipt(job=verdict.job, attempt=verdict.attempt, serial=verdict.serial)
+        decoder = self._decoders.get(verdict.attempt)
+        if verdict.attempt in self._receipts:
+            if confirmed := self._receipts[verdict.attempt]:
+                self.confirm(confirmed)
+            return
+        if not self._wants(verdict.job):
+            return
+        if decoder is None:
+            receipt.lacks_decoding = True
+        elif len(lacking := decoder.lacking()):
+            receipt.lacking.CopyFrom(pack_vector(lacking))
+        else:
+            self._finish(decoder, verdict, receipt)
+            return
+        self._effects.send(MASTER, receipt, urgent=True)
+
+    def _finish(self, decoder: Decoder, verdict: pb.Verdict, receipt: pb.Receipt) -> None:
+        del self._decoders[verdict.attempt]
+        self._receipts[verdict.attempt] = None
+        receipt.counts.CopyFrom(decoder.counts)
+        clashed = decoder.clashed_users(unpack_vector(verdict.stamps))
+        receipt.clashed.CopyFrom(pack_vector(clashed))
+        good = set(unpack_vector(verdict.users).tolist()) - set(clashed.tolist())
+        results = {}
+        try:
+            if good:
+                rows = decoder.results(verdict)
+                users = enumerate(decoder.users.tolist())
+                results = {user: rows[row, ...] for row, user in users if user in good}
+        except (ValueError, MemoryError) as error:
+            receipt.problem.CopyFrom(to_problem(error))
+        self._decoded(Decoded(results, receipt, verdict.report))

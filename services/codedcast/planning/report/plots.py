@@ -1,0 +1,124 @@
+"""Pictures of a plan and of a sweep. matplotlib is imported only to draw."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields.base import Array
+from codedcast.planning.factors import UNCODED
+from codedcast.planning.plan import Plan
+from codedcast.planning.report.explain import Sweep
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+File = str | PathLike[str] | BinaryIO
+
+# Labels of non-zeros: 0 is none, then the two uncoded kinds, then the colours of coded pieces.
+_SUM, _RAW, _CODED = 1, 2, 3
+_COLOURS = (
+    *("white", "#b4b4b4", "#404040"),
+    *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22"),
+    "#17becf",
+)
+_PIXELS = 240
+_MOST_NAMES = 30
+
+Names = Sequence[object] | None
+
+
+def plot_plan(plan: Plan, file: File, users: Names = None, files: Names = None) -> None:
+    """Draw D = C·A, with each coded piece in one colour in all three."""
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
+
+    piece = np.unique(plan.piece_of, return_inverse=True)[1]
+    plain = np.where(np.diff(plan.listeners.indptr) == 1, _SUM, _RAW)
+    label = np.where(plan.piece_of == UNCODED, plain, _CODED + piece % (len(_COLOURS) - _CODED))
+    heard, mixed = _labelled(plan.listeners, label), _labelled(plan.encoding, label)
+    # A weight takes the mean label of the paths that carry it, and those are of one piece.
+    hears, mixes = (_labelled(lines, np.ones(plan.rate)) for lines in (heard, mixed))
+    wanted = plan.problem.matrix != 0
+    demands = (heard.T @ mixes).multiply(wanted).multiply((hears.T @ mixes).power(-1))
+
+    figure = Figure(figsize=(14, 5.2), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    _draw(left, demands, "D: demands", "user", "subfunction")
+    _draw(middle, heard.T, "C: decoding", "user", "transmission")
+    _draw(right, mixed, "A: encoding", "transmission", "subfunction")
+    for names, turn, axes in (
+        (users, 0, (left.yaxis, middle.yaxis)),
+        (files, 90, (left.xaxis, right.xaxis)),
+    ):
+        if names and len(names) <= _MOST_NAMES:
+            for axis in axes:
+                texts = [f"{name!s:.24}" for name in names]
+                axis.set_ticks(range(len(names)), texts, rotation=turn, parse_math=False)
+    figure.suptitle(
+        f"{plan.scheme}: {plan.rate:,} transmissions from {plan.server_count:,} servers "
+        f"(capacity {plan.capacity:,}, fanout {plan.fanout:,})"
+    )
+    kinds = {
+        _SUM: "sum for one user",
+        _RAW: "raw multicast",
+        _CODED: "tiles and strips, a colour each",
+    }
+    handles = [Patch(color=_COLOURS[kind], label=text) for kind, text in kinds.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(file, dpi=110)
+
+
+def _labelled(lines: csr_array, label: Array) -> csr_array:
+    values = np.repeat(label.astype(float), np.diff(lines.indptr))
+    return csr_array((values, lines.indices, lines.indptr), lines.shape)
+
+
+def _draw(axes: "Axes", labels: csr_array, title: str, down: str, across: str) -> None:
+    """Shrink a large matrix so that every non-zero still marks a pixel, coded pieces on top."""
+    from matplotlib.colors import ListedColormap
+    from matplotlib.ticker import MaxNLocator
+
+    rows, columns = (max(size, 1) for size in labels.shape)
+    height, width = min(rows, _PIXELS), min(columns, _PIXELS)
+    cells, image = labels.tocoo(), np.zeros((height, width))
+    row, column = (np.asarray(index, np.int64) for index in cells.coords)
+    np.maximum.at(image, (row * height // rows, column * width // columns), cells.data.round())
+    axes.imshow(
+        image,
+        cmap=ListedColormap(_COLOURS),
+        vmin=-0.5,
+        vmax=len(_COLOURS) - 0.5,
+        extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
+        aspect="auto",
+        interpolation="nearest",
+    )
+    axes.set(title=title, xlabel=across, ylabel=down)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+def plot_sweep(sweep: Sweep, file: File) -> None:
+    """Draw transmissions, deliveries and evaluations against capacity, a line for each fanout."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
+
+    figure = Figure(figsize=(14, 4.6), layout="constrained")
+    panels = figure.subplots(1, 3)
+    tables = sweep.rates, sweep.deliveries, sweep.evaluations
+    titles = "transmissions", "deliveries", "evaluations"
+    for axes, table, title in zip(panels, tables, titles, strict=True):
+        axes.plot(sweep.capacities, table, marker="o")
+        axes.set(title=title, xlabel="capacity", xscale="log")
+        if np.all(table):
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.set_xticks(sweep.capacities, [str(capacity) for capacity in sweep.capacities])
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    labels = [str(fanout) for fanout in sweep.fanouts]
+    figure.legend(panels[0].lines, labels, title="fanout", loc="outside right center")
+    figure.savefig(file, dpi=110)

@@ -1,0 +1,134 @@
+"""Plan each well-filled, independent part of D as one dense block."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+import numpy as np
+
+from codedcast.fields.base import Array
+from codedcast.planning.blocks import Blocks, Members, gather, whole
+from codedcast.planning.bounds import converse
+from codedcast.planning.factors import Factors, join
+from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.braiding import Braid, braids, code_braid
+from codedcast.planning.schemes.elimination import ranks
+from codedcast.planning.schemes.peeling import (
+    Shape,
+    best_layout,
+    one_way_layouts,
+    peel,
+    peeled_evenly,
+    table_for,
+)
+
+_LEAST_FILL = 0.4
+_MOST_BRAIDED = 8  # blocks of one shape: braids are built one at a time
+_CORNERS_TRIED = 4
+
+
+def dense_ways(
+    problem: Problem, part: Array, twins: tuple[Array, Array]
+) -> Iterator[tuple[str, Factors]]:
+    """Named ways to send the well-filled parts, given each user's part and the `repeats` both ways.
+
+    Each way sends the whole of every part that it touches.
+    """
+    ways: list[list[Factors]] = [[], [], []]
+    braided: list[Factors] = []
+    repeated = [bool((first != np.arange(len(first))).any()) for first in twins]
+    for blocks in _filled_parts(problem, part):
+        if repeated[0]:
+            blocks = _gather_twins(blocks, twins[0])
+        if repeated[1]:
+            blocks = _gather_twins(blocks.transpose(), twins[1]).transpose()
+        _, users, files = blocks.weights.shape
+        capacity, fanout = min(problem.capacity, files), min(problem.fanout, users)
+        side = min(max(capacity, fanout), users, files)
+        rank = _rank_up_to(problem, blocks, side)
+        shape = Shape(capacity, fanout, rank if rank < side else max(capacity, fanout))
+        layouts = [best_layout(users, files, shape)]
+        if any(repeated) or rank < side:
+            # Strips then differ in rank, and the broadest ones gain the most from it.
+            layouts += [way for way in one_way_layouts(users, files, shape) if way != layouts[0]]
+        for way, layout in zip(ways, layouts, strict=False):
+            way.append(peel(problem, blocks, layout))
+        if len(layouts) == 1 and len(blocks.weights) <= _MOST_BRAIDED:
+            braided += (_braided(problem, block, shape) for block in blocks.batches(1))
+    yield from (("peeled", join(way)) for way in ways if way)
+    if any(factors.rate for factors in braided):
+        yield "braided", join(braided)
+
+
+def _braided(problem: Problem, block: Blocks, shape: Shape) -> Factors:
+    """A braid in one corner and the rest peeled, if that beats peeling. Otherwise nothing."""
+    _, users, files = block.weights.shape
+    table = table_for(users, files, shape)
+    if table is None or table.cost.shape != (users + 1, files + 1):
+        return join([])
+    for braid, transposed, tall in _corners(table.rate, shape):
+        height, width = braid[1::-1] if transposed else braid[:2]
+        corner = block.crop(slice(height), slice(width))
+        if transposed:
+            sent = code_braid(problem.transpose, corner.transpose(), braid)
+        else:
+            sent = code_braid(problem, corner, braid)
+        if sent is not None:
+            rest = (
+                (range(users if tall else height), range(width, files)),
+                (range(height, users), range(width if tall else files)),
+            )
+            layout = [peeled_evenly(table, *part, *map(len, part)) for part in rest if all(part)]
+            return join([sent.transpose() if transposed else sent, peel(problem, block, layout)])
+    return join([])
+
+
+def _corners(peeling: Array, shape: Shape) -> list[tuple[Braid, bool, bool]]:
+    """A few braids that would save transmissions: the best and smallest of each saving.
+
+    With each goes whether it is of Dᵀ, and whether the part beside it has the block's full height.
+    """
+    users, files = (size - 1 for size in peeling.shape)
+    if peeling[-1, -1] <= converse(users, files, shape.capacity, shape.fanout, None):
+        return []
+    options = []
+    for transposed in False, True:
+        if transposed:
+            found = braids(files, users, shape.fanout, shape.capacity)
+        else:
+            found = braids(users, files, shape.capacity, shape.fanout)
+        height, width = found.T[1::-1] if transposed else found.T[:2]
+        tall = peeling[users, files - width] + peeling[users - height, width]
+        wide = peeling[height, files - width] + peeling[users - height, files]
+        rates = found[:, 2] + np.minimum(tall, wide)
+        for at in np.flatnonzero(rates < peeling[-1, -1]):
+            braid = Braid(*found[at].tolist())
+            effort = braid.height**2 * braid.width * (1 + transposed)
+            options.append((rates[at], effort, (braid, transposed, bool(tall[at] < wide[at]))))
+    by_rate = groupby(sorted(options), key=lambda option: option[0])
+    return [option[2] for _, alike in by_rate for option in islice(alike, 2)][:_CORNERS_TRIED]
+
+
+def _filled_parts(problem: Problem, part: Array) -> Iterator[Blocks]:
+    if not part.any() and problem.row_sizes.all() and problem.column_sizes.all():
+        if problem.matrix.nnz >= _LEAST_FILL * len(part) * len(problem.column_sizes):
+            yield whole(problem)
+        return
+    group = part[problem.users]
+    heights, widths = (Members.of(group, line).counts for line in (problem.users, problem.files))
+    filled = (np.bincount(group) >= _LEAST_FILL * heights * widths) & (heights > 1) & (widths > 1)
+    yield from gather(problem.only(filled[group]), group[filled[group]], padded=False)
+
+
+def _gather_twins(blocks: Blocks, first: Array) -> Blocks:
+    """Put repeated users side by side, the most repeated first."""
+    leaders = first[blocks.users]
+    order = np.lexsort((leaders, -np.bincount(first)[leaders]), axis=1)
+    each = np.arange(len(order))[:, None]
+    return Blocks(blocks.users[each, order], blocks.files, blocks.weights[each, order])
+
+
+def _rank_up_to(problem: Problem, blocks: Blocks, side: int) -> int:
+    """Estimate the blocks' highest rank from evenly spread rows and columns."""
+    _, users, files = blocks.weights.shape
+    sample = blocks.weights[:, :: max(1, users // (side + 2)), :: max(1, files // (side + 2))]
+    return max(1, int(ranks(problem.field, sample[:, : side + 2, : side + 2]).max()))

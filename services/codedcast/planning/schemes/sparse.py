@@ -1,0 +1,72 @@
+"""Plan a sparse matrix: code what is dense or repeated in it, and send the rest uncoded."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from codedcast.fields.base import Array
+from codedcast.planning.blocks import gather
+from codedcast.planning.factors import Factors, join, occurrences
+from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.clusters import Cluster, find_clusters
+from codedcast.planning.schemes.cover import cover
+from codedcast.planning.schemes.strips import code_strips
+from codedcast.planning.structure import pattern_order, places_in_order
+
+
+def clustered(problem: Problem) -> Iterator[Factors]:
+    """With every cluster found, and without the poorer ones, which may not pay their way."""
+    clusters = find_clusters(problem)
+    plain = max(problem.capacity, problem.fanout)
+    good = [cluster for cluster in clusters if cluster.worth >= plain + 1]
+    if clusters:
+        yield _with_clusters(problem, clusters)
+    if 0 < len(good) < len(clusters):
+        yield _with_clusters(problem, good)
+
+
+def cheapest(problem: Problem) -> Factors:
+    return min([cover(problem), *clustered(problem)], key=lambda factors: factors.rate)
+
+
+def _with_clusters(problem: Problem, clusters: list[Cluster]) -> Factors:
+    parts, left = [], np.ones(problem.matrix.nnz, bool)
+    for transposed in False, True:
+        group = np.full(problem.matrix.nnz, -1)
+        for number, cluster in enumerate(clusters):
+            if cluster.transposed == transposed:
+                group[cluster.entries] = number
+        parts.append(_code_as_strips(problem, group, transposed))
+        left &= group < 0
+    return join([*parts, cover(problem.only(left))])
+
+
+def _code_as_strips(problem: Problem, group: Array, transposed: bool) -> Factors:
+    """Send each group of non-zeros as a strip. Those of group -1 are left out."""
+    stacks = gather(problem.only(group >= 0), group[group >= 0], padded=False)
+    if transposed:
+        flipped = (code_strips(problem.transpose, strips.transpose()) for strips in stacks)
+        return join(flipped).transpose()
+    return join(code_strips(problem, strips) for strips in stacks)
+
+
+def banded(problem: Problem) -> Iterator[Factors]:
+    """For a matrix with a few holes: strips of users with like holes, less the files they skip."""
+    for view in problem, problem.transpose:
+        strip = places_in_order(view, pattern_order(view)) // view.fanout
+        group = strip[problem.files if view.transposed else problem.users]
+        yield _code_as_strips(problem, group, view.transposed)
+
+
+def take_repeats(problem: Problem, first: Array, transposed: bool) -> tuple[Factors, Problem]:
+    """Send repeated users, Δ at a time, as strips of rank 1, and give what is left.
+
+    If `transposed`, `first` is for repeated files, and they go M at a time.
+    """
+    view = problem.transpose if transposed else problem
+    team = first + len(first) * (occurrences(first) // view.fanout)
+    _, team, sizes = np.unique(team, return_inverse=True, return_counts=True)
+    worth = sizes[team] * view.row_sizes / np.maximum(-(-view.row_sizes // view.capacity), 1)
+    taken = (sizes[team] > 1) & (worth >= max(view.capacity, view.fanout))
+    group = np.where(taken, team, -1)[problem.files if transposed else problem.users]
+    return _code_as_strips(problem, group, transposed), problem.only(group < 0)

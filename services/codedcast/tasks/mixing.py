@@ -1,0 +1,124 @@
+"""Mix outputs into transmissions. Each is sent as soon as its last input has been evaluated."""
+
+import itertools
+from collections.abc import Callable, Generator, Iterator
+
+import numpy as np
+
+from codedcast.fields import Array, Sums, parse_field
+from codedcast.tasks.order import Emission, Emissions, Order
+from codedcast.tasks.outputs import MustWidenError, Outputs
+from codedcast.wire import pb
+from codedcast.wire.arrays import pack_vector, raw_bytes, unpack_matrix, unpack_vector
+from codedcast.wire.packet import Packet
+
+# Mixing several transmissions at once reads the outputs fewer times.
+_CHUNKS_AT_ONCE = 16
+
+
+def mix(order: Order) -> Emissions:
+    try:
+        return pb.Outcome(mixed=(yield from _Mixer(order).run()))
+    except MustWidenError as error:
+        return pb.Outcome(mixed=pb.Mixed(dtype=error.dtype.str, must_widen=True))
+
+
+class _Mixer:
+    def __init__(self, order: Order) -> None:
+        work = self._work = order.assign.mix
+        self._chunk_bytes = order.assign.chunk_bytes
+        self._field = parse_field(work.field)
+        self._combine = self._field.combine if work.checked else self._field.combine_uncoded
+        self._weights = unpack_matrix(work.weights, order.weights)
+        self._ids = unpack_vector(work.transmissions)
+        self._audience_of = unpack_vector(work.audience_of)
+        self._audiences = [tuple(audience.addresses) for audience in work.audiences]
+        self._stamps = np.zeros(len(self._ids), np.uint64)
+        self._outputs = Outputs(order, self._field)
+        first, last = self._extents()
+        inputs = self._weights.shape[0]
+        opened, closed = (np.bincount(it, minlength=inputs).cumsum() for it in (first, last))
+        self._edges = self._outputs.edges(np.flatnonzero(opened == closed) + 1, len(self._ids))
+        starts, self._ends = np.searchsorted(self._edges, [first, last], side="right") - 1
+        self._spans = starts < self._ends
+        self._open: dict[int, tuple[Array, Sums]] = {}
+
+    def _extents(self) -> tuple[Array, Array]:
+        """Each transmission's first and last input."""
+        first, last = np.zeros((2, len(self._ids)), np.intp)
+        inputs = self._weights.shape[0]
+        if self._weights.is_full:
+            return first, last + inputs - 1
+        sources = np.repeat(np.arange(inputs), np.diff(self._weights.indptr))
+        last[self._weights.indices] = sources
+        first[self._weights.indices[::-1]] = sources[::-1]
+        return first, last
+
+    def run(self) -> Generator[Emission, None, pb.Mixed]:
+        for number, (block, vectors) in enumerate(self._outputs.blocks(self._edges)):
+            yield from self._mix_block(number, block, vectors)
+        return self._outputs.findings(self._stamps)
+
+    def _mix_block(self, number: int, block: slice, vectors: Array) -> Iterator[Emission]:
+        rows, weights = self._weights.block(np.arange(block.start, block.stop))
+        if self._outputs.digests is not None:
+            self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
+        finite = self._outputs.are_finite(block)
+        spanning = self._spans[rows]
+        for end in np.unique(self._ends[rows[spanning]]).tolist():
+            members, sums = self._open_sums(end, vectors)
+            chosen = spanning & (self._ends[rows] == end)
+            places = np.searchsorted(members, rows[chosen])
+            sums.add(places, 0, weights[chosen], vectors, finite=finite)
+        whole = np.flatnonzero(~spanning)
+
+        def mixed(some: Array, part: slice) -> Array:
+            return self._combine(weights[whole[some]], vectors[:, part], finite=finite)
+
+        yield from self._emit(rows[whole], mixed, vectors.itemsize)
+        if number in self._open:
+            members, sums = self._open.pop(number)
+            total = sums.total()
+            yield from self._emit(members, lambda some, part: total[some, part], total.itemsize)
+
+    def _open_sums(self, end: int, vectors: Array) -> tuple[Array, Sums]:
+        if end not in self._open:
+            members = np.flatnonzero(self._spans & (self._ends == end))
+            terms = self._weights.shape[0]
+            sums = self._field.sums(len(members), vectors.shape[1], vectors.dtype, terms)
+            self._open[end] = members, sums
+        return self._open[end]
+
+    def _emit(
+        self, rows: Array, mixed: Callable[[Array, slice], Array], itemsize: int
+    ) -> Iterator[Emission]:
+        """Cut long transmissions into chunks, and pack short ones for the same audience."""
+        length = self._outputs.length
+        step = max(1, min(length, self._outputs.chunk_length))
+        per_packet = max(1, self._chunk_bytes // (step * itemsize + 16))
+        by_audience = np.argsort(self._audience_of[rows], kind="stable")
+        for first in range(0, len(rows), per_packet * _CHUNKS_AT_ONCE):
+            some = by_audience[first : first + per_packet * _CHUNKS_AT_ONCE]
+            audiences = self._audience_of[rows[some]]
+            edges = [0, *(np.flatnonzero(np.diff(audiences)) + 1).tolist(), len(some)]
+            packets = [
+                slice(at, min(at + per_packet, stop))
+                for start, stop in itertools.pairwise(edges)
+                for at in range(start, stop, per_packet)
+            ]
+            for start in range(0, max(length, 1), step):
+                chunks = mixed(some, slice(start, start + step))
+                for packet in packets:
+                    yield self._emission(rows[some[packet]], start, chunks[packet])
+
+    def _emission(self, rows: Array, start: int, chunks: Array) -> Emission:
+        header = pb.Chunk(
+            attempt=self._work.attempt,
+            transmissions=pack_vector(self._ids[rows]),
+            stamps=pack_vector(self._stamps[rows]),
+            dtype=chunks.dtype.str,
+            length=self._outputs.length,
+            start=start,
+        )
+        audience = self._audiences[self._audience_of[rows[0]]]
+        return Emission(audience, Packet(header, raw_bytes(chunks)))
