@@ -36,8 +36,8 @@ proto: $(VENV)/.dev
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 lock: $(BIN)/uv
-	$(LOCK) -o requirements/runtime.txt
-	$(LOCK) -c requirements/runtime.txt --group dev -o requirements/dev.txt
+	$(LOCK) --group dev -o requirements/dev.txt
+	$(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
 	$(LOCK) -c requirements/dev.txt --group dev --group bench -o requirements/bench.txt
 
 $(BIN)/uv:
