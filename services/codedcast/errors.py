@@ -1,6 +1,9 @@
 """Every error that a caller can cause or meet, with the exit status that the CLI gives it."""
 
 import concurrent.futures
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
 
 
 class Error(Exception):
@@ -23,6 +26,15 @@ class UnknownNameError(InputError, KeyError):
 
 class JobError(Error):
     """A valid job could not be finished."""
+
+    file: str | int | None = None
+    """The name or index of the file that failed, if one did."""
+    results: Mapping[Any, Any] = MappingProxyType({})
+    """A `Result` of the users who were finished all the same."""
+
+
+class WorkerFaultError(JobError):
+    """A worker has trouble of its own, such as a full disk, so another may well succeed."""
 
 
 class JobCancelledError(JobError, concurrent.futures.CancelledError):

@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 
 from codedcast.api import requests
-from codedcast.planning.limits import Limits
-from codedcast.planning.shuffle import Layout
+from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, complete
 from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix
 from tests.simulation import oracles
@@ -86,14 +85,17 @@ class Linear(Job):
 
     def _request(self):
         rng = self.rng
-        limits = Limits(rng.randint(2, 5), rng.randint(2, 4)) if rng.random() < 0.75 else Limits()
-        scheme = rng.choice(["auto"] * 3 + ["nullspace"] * 2 + ["tessellated", "broadcast"])
-        common = {"has_function": True, "limits": limits, "field": self.field, "scheme": scheme}
-        common |= {"params": rng.choice([None, "p"]), "timeout": None}
+        limits = {"capacity": rng.randint(2, 5), "fanout": rng.randint(2, 4)}
+        given = (limits if rng.random() < 0.75 else {}) | {
+            "scheme": rng.choice(["auto"] * 3 + ["nullspace"] * 2 + ["tessellated", "broadcast"]),
+            "field": self.field,
+            "params": rng.choice([None, "p"]),
+        }
         if self.users:
-            return requests.invited_request(self.users, self.files, deadline=DEADLINE, **common)
-        demands = np.array(self.weights)
-        return requests.hosted_request(demands, self.files, long=None, plan=None, **common)
+            options = complete(OpenOptions, deadline=DEADLINE, **given)
+            return requests.invited_request(self.users, self.files, True, options)
+        options = complete(SubmitOptions, **given)
+        return requests.hosted_request(np.array(self.weights), self.files, True, options)
 
     def _row(self, density):
         return [self._weight() * (self.rng.random() < density) for _ in self.files]
@@ -161,17 +163,23 @@ class MapReduce(Job):
     def __init__(self, rng, name, temper=None):
         super().__init__(rng, name, rng.randint(1, 8), temper)
         nodes = rng.randint(1, 4)
-        layout = Layout(nodes, rng.randint(1, 5), rng.randint(1, nodes), rng.randint(1, nodes))
-        self._partitions = range(layout.partitions)
+        options = complete(
+            MapReduceOptions,
+            nodes=nodes,
+            partitions=rng.randint(1, 5),
+            redundancy=rng.randint(1, nodes),
+            replicas=rng.randint(1, nodes),
+            scheme=rng.choice(["auto", "coded", "coded", "uncoded"]),
+        )
+        self._partitions = range(options["partitions"])
         self._values = [
             [[self._value() for _ in self._partitions] for _ in range(_VARIANTS)]
             for _ in self.files
         ]
         if self.temper in ("random", "by worker"):
             self.excuses[f"the mapper sim:{name} gave different values"] = "random mapper"
-        scheme = rng.choice(["auto", "coded", "coded", "uncoded"])
         self.finish(
-            requests.mapreduce_request(self.files, layout, scheme, None, keyed=False),
+            requests.mapreduce_request(self.files, options),
             {f"sim:{name}": self._map, f"sim:{name}.join": lambda _, *given: self._reduce(*given)},
         )
 

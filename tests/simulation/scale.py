@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from codedcast.api import requests
 from codedcast.client.machine import Submit
-from codedcast.planning.limits import Limits
+from codedcast.options import OpenOptions, complete
 from codedcast.runtime.machine import Compute, Computed
 from codedcast.runtime.settings import Settings
 from codedcast.storage.journal import Journal
@@ -71,15 +71,7 @@ class Run:
         for number, name in enumerate(names):
             self._start_user(world, name, number)
         request = requests.invited_request(
-            names,
-            list(range(self._files)),
-            has_function=True,
-            limits=Limits(),
-            field="real",
-            scheme="auto",
-            params=None,
-            timeout=None,
-            deadline=300,
+            names, list(range(self._files)), True, complete(OpenOptions)
         )
         request.spec.functions.add(name="sim:ramp")
         world.run(world.settings.roll_call)

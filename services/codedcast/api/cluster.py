@@ -3,10 +3,9 @@
 import asyncio
 import concurrent.futures
 import inspect
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from codedcast.api import requests
 from codedcast.api.backends import Backend, Embedded, Function, Remote
@@ -14,13 +13,9 @@ from codedcast.api.job import Job
 from codedcast.api.results import Status, unpack_status
 from codedcast.client.machine import Submit
 from codedcast.errors import Error, InputError, JobError
-from codedcast.planning.limits import Limits
-from codedcast.planning.plan import Plan
-from codedcast.planning.shuffle import Layout
+from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, accepts
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
-
-DEFAULT_DEADLINE = 300.0
 
 
 def connect(
@@ -80,51 +75,25 @@ class Cluster:
                 self._closed = True
             self._client.abandon()
 
+    @accepts(SubmitOptions)
     def submit(
         self,
         demands: object,
         files: object,
         function: Function | None = None,
-        *,
-        capacity: int | None = None,
-        fanout: int | None = None,
-        servers: int | None = None,
-        field: object = None,
-        scheme: str = "auto",
-        params: object = None,
-        plan: Plan | str | os.PathLike[str] | None = None,
-        long: str | Sequence[str] | None = None,
-        timeout: float | None = None,
+        **options: Unpack[SubmitOptions],
     ) -> Job:
         """Start a job whose results all come back here. `codedcast.run` explains the arguments."""
-        request = requests.hosted_request(
-            demands,
-            files,
-            has_function=function is not None,
-            limits=Limits(capacity, fanout, servers),
-            field=field,
-            scheme=scheme,
-            long=long,
-            plan=plan,
-            params=params,
-            timeout=timeout,
-        )
+        request = requests.hosted_request(demands, files, function is not None, options)
         return self._start(request, [] if function is None else [function])
 
+    @accepts(OpenOptions)
     def open(
         self,
         users: Iterable[str],
         files: object,
         function: Function | None = None,
-        *,
-        capacity: int | None = None,
-        fanout: int | None = None,
-        servers: int | None = None,
-        field: object = None,
-        scheme: str = "auto",
-        params: object = None,
-        timeout: float | None = None,
-        deadline: float = DEFAULT_DEADLINE,
+        **options: Unpack[OpenOptions],
     ) -> Job:
         """Open a job for user services, which send their own demands and keep their results.
 
@@ -134,45 +103,25 @@ class Cluster:
         if isinstance(self._backend, Embedded):
             raise InputError("user services need a broker; embedded, use `submit`")
         self._check_may_wait()
-        request = requests.invited_request(
-            users,
-            files,
-            has_function=function is not None,
-            limits=Limits(capacity, fanout, servers),
-            field=field,
-            scheme=scheme,
-            params=params,
-            timeout=timeout,
-            deadline=deadline,
-        )
+        request = requests.invited_request(users, files, function is not None, options)
         job = self._start(request, [] if function is None else [function])
         job._accepted.wait()
         if job.done():
             job.result()
         return job
 
+    @accepts(MapReduceOptions)
     def mapreduce(
         self,
         files: object,
         mapper: Function,
         reducer: Function,
-        *,
-        nodes: int = 4,
-        partitions: int | None = None,
-        redundancy: int | None = None,
-        replicas: int = 1,
-        scheme: str = "auto",
-        by_key: bool = False,
-        timeout: float | None = None,
+        **options: Unpack[MapReduceOptions],
     ) -> Job:
         """Start a MapReduce job. `codedcast.mapreduce` explains the arguments."""
-        if not by_key and _takes_one_argument(mapper):
+        if not options["by_key"] and _takes_one_argument(mapper):
             raise InputError("a mapper takes (file, partitions), or only a file with by_key=True")
-        if redundancy is None:
-            redundancy = 1 if nodes in (1, 2) else 2
-        layout = Layout(nodes, nodes if partitions is None else partitions, redundancy, replicas)
-        request = requests.mapreduce_request(files, layout, scheme, timeout, keyed=by_key)
-        return self._start(request, [mapper, reducer])
+        return self._start(requests.mapreduce_request(files, options), [mapper, reducer])
 
     def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
         job = Job(request.spec.job, request.assemble, self._check_may_wait)

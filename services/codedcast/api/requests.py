@@ -1,10 +1,8 @@
 """Turn a caller's arguments into a job to open, refusing bad ones before anything is sent."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,14 @@ from codedcast.data.library import Library, load_library
 from codedcast.data.reading import reading
 from codedcast.errors import InputError
 from codedcast.fields import Field, field_of, parse_field
-from codedcast.planning.limits import Limits, check_scheme
+from codedcast.options import (
+    JobOptions,
+    MapReduceOptions,
+    OpenOptions,
+    SubmitOptions,
+    SumOptions,
+)
+from codedcast.planning.limits import check_scheme
 from codedcast.planning.plan import Plan
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
 from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
@@ -27,11 +32,13 @@ from codedcast.wire.limits import check_open
 from codedcast.wire.packet import Buffer
 from codedcast.wire.problems import without_surrogates
 
-_LARGEST_LIMIT = 2**63
+_LIMITS = "capacity", "fanout", "servers"
 
 
 @dataclass
 class Request:
+    """One job as the client machine takes it, from `submit` until the job has ended."""
+
     spec: pb.Open
     blobs: dict[bytes, Buffer]
     weights: Buffer = b""
@@ -39,49 +46,41 @@ class Request:
     """Gives the results their names."""
 
 
-def _seconds(value: object, name: str) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) <= math.inf):
-        raise InputError(f"{name} must be a number of seconds above 0, not {value!r}")
-    return float(value)
+def _copy_options(options: JobOptions, message: pb.Open | pb.Linear) -> None:
+    """Set each of the message's fields of numbers or text from the option of the same name."""
+    for name, value in options.items():
+        field = message.DESCRIPTOR.fields_by_name.get(name)
+        if field and value is not None and field.type != field.TYPE_BYTES and name != "field":
+            setattr(message, name, without_surrogates(value) if isinstance(value, str) else value)
 
 
-def _request(
-    library: Library, blobs: list[Buffer], scheme: str, timeout: float | None, params: object
-) -> Request:
+def _request(library: Library, blobs: list[Buffer], options: JobOptions) -> Request:
     keys = list(map(content_key, blobs))
-    spec = pb.Open(job=fresh_job_id(), scheme=scheme, files=keys)
-    spec.timeout = 0 if timeout is None else _seconds(timeout, "timeout")
+    spec = pb.Open(job=fresh_job_id(), files=keys)
+    _copy_options(options, spec)
     spec.file_names.extend(map(without_surrogates, library.names or ()))
-    request = Request(spec, dict(zip(keys, blobs, strict=True)))
-    if params is not None:
-        spec.params = content_key(blob := values.encode(params))
-        request.blobs[spec.params] = blob
-    return request
+    return Request(spec, dict(zip(keys, blobs, strict=True)))
 
 
 def _linear_request(
-    library: Library,
-    field: Field,
-    limits: Limits,
-    scheme: str,
-    timeout: float | None,
-    params: object,
-    *,
-    has_function: bool,
+    library: Library, field: Field, has_function: bool, options: SumOptions
 ) -> Request:
-    check_scheme(scheme)
+    check_scheme(options["scheme"])
+    params = options["params"]
     if params is not None and not has_function:
         raise InputError("params are passed to the job's function, but it has none")
     if not has_function and field.order == 256:
         library = _padded(library)
     blobs, per_bundle = in_bundles(library.values) or (one_by_one(library), 0)
-    request = _request(library, blobs, scheme, timeout, params)
+    request = _request(library, blobs, options)
+    if params is not None:
+        request.spec.params = content_key(blob := values.encode(params))
+        request.blobs[request.spec.params] = blob
     linear = request.spec.linear
+    _copy_options(options, linear)
+    linear.field = field.name
     if per_bundle:
         linear.bundling.files, linear.bundling.files_per_bundle = len(library.values), per_bundle
-    linear.field = field.name
-    for name in "capacity", "fanout", "servers":
-        setattr(linear, name, min(int(getattr(limits, name) or 0), _LARGEST_LIMIT))
     return request
 
 
@@ -103,35 +102,24 @@ def load_plan(path: Path) -> Plan:
 
 
 def hosted_request(
-    demands: object,
-    files: object,
-    *,
-    has_function: bool,
-    limits: Limits,
-    field: object,
-    scheme: str,
-    long: str | Sequence[str] | None,
-    plan: Plan | str | os.PathLike[str] | None,
-    params: object,
-    timeout: float | None,
+    demands: object, files: object, has_function: bool, options: SubmitOptions
 ) -> Request:
+    field, plan = options["field"], options["plan"]
     library = load_library(files)
     if plan is not None:
-        if limits != Limits() or scheme != "auto":
+        if any(map(options.get, _LIMITS)) or options["scheme"] != "auto":
             raise InputError("a plan fixes the limits and the scheme, so give one or the others")
         if not isinstance(plan, Plan | str | os.PathLike):
             raise InputError(f"plan must be a Plan or a path, not a {type(plan).__name__}")
         plan = plan if isinstance(plan, Plan) else load_plan(Path(plan))
         field = field or plan.field
-    loaded = load_demands(demands, _default_field(field, library), long)
+    loaded = load_demands(demands, _default_field(field, library), options["long"])
     # Files take the demands' order, so that a job's plan is the one that `plan` shows.
     wanted = files_for(loaded, library.names, len(library.values))
     if wanted is not None:
         names = tuple(library.names[at] if library.names else str(at) for at in wanted)
         library = Library([library.values[at] for at in wanted], names)
-    request = _linear_request(
-        library, loaded.field, limits, scheme, timeout, params, has_function=has_function
-    )
+    request = _linear_request(library, loaded.field, has_function, options)
     request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
     request.weights = raw_bytes(loaded.matrix.data)
     if plan is not None:
@@ -144,39 +132,28 @@ def hosted_request(
 
 
 def invited_request(
-    users: Iterable[str],
-    files: object,
-    *,
-    has_function: bool,
-    limits: Limits,
-    field: object,
-    scheme: str,
-    params: object,
-    timeout: float | None,
-    deadline: float,
+    users: Iterable[str], files: object, has_function: bool, options: OpenOptions
 ) -> Request:
     names = [users] if isinstance(users, str) else [str(name) for name in users]
     if not names or len(set(map(escape, names))) < len(names):
         raise InputError("name at least one user, and each only once")
     library = load_library(files)
-    parsed = parse_field(_default_field(field, library))
-    request = _linear_request(
-        library, parsed, limits, scheme, timeout, params, has_function=has_function
-    )
+    field = parse_field(_default_field(options["field"], library))
+    request = _linear_request(library, field, has_function, options)
     request.spec.linear.users.extend(names)
-    request.spec.deadline = _seconds(deadline, "deadline")
     check_open(request.spec)
     return request
 
 
-def mapreduce_request(
-    files: object, layout: Layout, scheme: str, timeout: float | None, *, keyed: bool
-) -> Request:
+def mapreduce_request(files: object, options: MapReduceOptions) -> Request:
+    scheme, nodes, keyed = options["scheme"], options["nodes"], options["by_key"]
+    redundancy = options["redundancy"] or (1 if nodes < 3 else 2)
+    layout = Layout(nodes, options["partitions"] or nodes, redundancy, options["replicas"])
     if scheme not in SHUFFLE_SCHEMES:
         raise InputError(f"scheme must be one of {', '.join(SHUFFLE_SCHEMES)}, not {scheme!r}")
     library = load_library(files)
     layout.check(len(library.values))
-    request = _request(library, one_by_one(library), scheme, timeout, None)
+    request = _request(library, one_by_one(library), options)
     request.spec.mapreduce.CopyFrom(pb.MapReduce(**vars(layout), keyed=keyed))
     check_open(request.spec)
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from codedcast.cli import accounts, doctor, jobs, operations, services
+from codedcast.cli import accounts, doctor, jobs, operations, plan, services
 from codedcast.errors import Error
 from codedcast.release import __version__
 
@@ -25,7 +25,7 @@ def commands() -> None:
 
 
 for _command in (
-    *(jobs.demo, jobs.plan, jobs.run, jobs.mapreduce),
+    *(jobs.demo, plan.plan, jobs.run, jobs.mapreduce),
     *(services.master, services.worker, services.user),
     *(operations.open_job, operations.status, operations.cancel),
     *(accounts.accounts, doctor.doctor),

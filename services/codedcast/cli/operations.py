@@ -12,6 +12,7 @@ from codedcast.cli import options
 from codedcast.cli.options import option
 from codedcast.cli.output import show
 from codedcast.errors import InputError
+from codedcast.options import OpenOptions
 
 if TYPE_CHECKING:
     from codedcast.api.results import Status
@@ -25,10 +26,8 @@ _PATIENCE_SECONDS = 3
 @options.broker_options(required=True)
 @option("--users", required=True, metavar="A,B,...", help="The user services to invite.")
 @options.files_option
-@options.function_options
-@options.plan_options
-@option("--deadline", type=float, default=300.0, help="Seconds to wait for an absent user.")
-@options.timeout_option
+@options.function_option
+@options.job_options(OpenOptions)
 @option("--wait", is_flag=True, help="Stay until the job has ended, and print its report.")
 @options.json_option
 def open_job(

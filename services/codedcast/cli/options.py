@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from codedcast.errors import InputError
+from codedcast.options import options_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
@@ -52,20 +53,24 @@ def broker_options(*, required: bool) -> Decorator[Any]:
     )
 
 
-plan_options = together(
-    option("--capacity", type=int, help="The most subfunctions that one server computes."),
-    option("--fanout", type=int, help="The most users that one server reaches."),
-    option("--servers", type=int, help="The most servers."),
-    option("--field", help="real (the default), int, or a finite field such as GF(2^8)."),
-    option("--scheme", default="auto", help="auto, nullspace, tessellated, unicast or broadcast."),
-)
-long_option = option(
-    "--long", metavar="USER,FILE,WEIGHT", help="Read a long table with these three columns."
-)
+def job_options(group: type, *only: str) -> Decorator[Any]:
+    """A flag for each option of a group in `codedcast.options`, or for `only` some of them."""
+    flags = []
+    for name, it in options_of(group).items():
+        parse = it.kind.parse
+        how: dict[str, Any] = (
+            {"is_flag": True}
+            if parse is bool
+            else {"type": PATH if parse is Path else parse, "default": it.default}
+        )
+        if name in only or not only:
+            flag = "--" + name.replace("_", "-")
+            flags.append(option(flag, help=it.help, metavar=it.metavar, **how))
+    return together(*flags)
+
+
 files_option = option("--files", type=PATH, required=True, help="A folder, a .npy or a .npz.")
-function_options = together(
-    option("--function", metavar="MODULE:NAME", help="With none, a file is its own output."),
-    option("--params", type=PATH, help="A .json, .npy or .npz to pass to every call."),
+function_option = option(
+    "--function", metavar="MODULE:NAME", help="With none, a file is its own output."
 )
-timeout_option = option("--timeout", type=float, help="Stop the job after this many seconds.")
 json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -11,6 +11,7 @@ import click
 from codedcast.cli import options
 from codedcast.cli.options import PATH, option
 from codedcast.errors import InputError
+from codedcast.options import PlanOptions
 from codedcast.runtime.cores import thread_variables
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ def worker(
 @option("--name", required=True, help="The name by which jobs invite this user.")
 @option("--demand", type=PATH, required=True, help="This user's weights. Read for each job.")
 @option("--out", type=PATH, required=True, help="The folder for results, one JOB.npy each.")
-@options.long_option
+@options.job_options(PlanOptions, "long")
 @option("--private", is_flag=True, help="Be served uncoded and alone.")
 @option("--once", is_flag=True, help="Exit after one job, and print its result's path.")
 @option("--keep", type=click.IntRange(1), help="Delete all results but this many of the newest.")

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from codedcast.errors import InputError
 
-MASTER, WORKER, USER, CLIENT = "master", "worker", "user", "client"
+MASTER, WORKER, USER, CLIENT, GATEWAY = "master", "worker", "user", "client", "gateway"
 
 # A queue's name has at most 255 bytes, and holds more than this.
 _LONGEST_NAME = 180

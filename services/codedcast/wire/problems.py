@@ -1,12 +1,20 @@
 """Errors as they travel."""
 
-from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
+from codedcast.errors import (
+    Error,
+    InputError,
+    JobCancelledError,
+    JobError,
+    JobTimeoutError,
+    WorkerFaultError,
+)
 from codedcast.wire import pb
 
 _ERRORS: dict[pb.Problem.Kind, type[Error]] = {
     pb.Problem.BAD_INPUT: InputError,
     pb.Problem.CANCELLED: JobCancelledError,
     pb.Problem.TIMED_OUT: JobTimeoutError,
+    pb.Problem.WORKER_FAULT: WorkerFaultError,
 }
 _LONGEST_TEXT = 20_000
 

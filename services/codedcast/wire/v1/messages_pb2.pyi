@@ -101,10 +101,12 @@ class Problem(_message.Message):
         BAD_INPUT: _ClassVar[Problem.Kind]
         CANCELLED: _ClassVar[Problem.Kind]
         TIMED_OUT: _ClassVar[Problem.Kind]
+        WORKER_FAULT: _ClassVar[Problem.Kind]
     FAILED: Problem.Kind
     BAD_INPUT: Problem.Kind
     CANCELLED: Problem.Kind
     TIMED_OUT: Problem.Kind
+    WORKER_FAULT: Problem.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     kind: Problem.Kind
@@ -148,7 +150,7 @@ class Need(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed")
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +163,7 @@ class Open(_message.Message):
     LINEAR_FIELD_NUMBER: _ClassVar[int]
     MAPREDUCE_FIELD_NUMBER: _ClassVar[int]
     RESUMED_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -173,10 +176,11 @@ class Open(_message.Message):
     linear: Linear
     mapreduce: MapReduce
     resumed: bool
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ...) -> None: ...
+    label: str
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ...) -> None: ...
 
 class Linear(_message.Message):
-    __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling")
+    __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling", "tolerance", "cache", "keep_going")
     FIELD_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FANOUT_FIELD_NUMBER: _ClassVar[int]
@@ -185,6 +189,9 @@ class Linear(_message.Message):
     DEMANDS_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
     BUNDLING_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    CACHE_FIELD_NUMBER: _ClassVar[int]
+    KEEP_GOING_FIELD_NUMBER: _ClassVar[int]
     field: str
     capacity: int
     fanout: int
@@ -193,7 +200,10 @@ class Linear(_message.Message):
     demands: Matrix
     plan: bytes
     bundling: Bundling
-    def __init__(self, field: _Optional[str] = ..., capacity: _Optional[int] = ..., fanout: _Optional[int] = ..., servers: _Optional[int] = ..., users: _Optional[_Iterable[str]] = ..., demands: _Optional[_Union[Matrix, _Mapping]] = ..., plan: _Optional[bytes] = ..., bundling: _Optional[_Union[Bundling, _Mapping]] = ...) -> None: ...
+    tolerance: float
+    cache: bool
+    keep_going: bool
+    def __init__(self, field: _Optional[str] = ..., capacity: _Optional[int] = ..., fanout: _Optional[int] = ..., servers: _Optional[int] = ..., users: _Optional[_Iterable[str]] = ..., demands: _Optional[_Union[Matrix, _Mapping]] = ..., plan: _Optional[bytes] = ..., bundling: _Optional[_Union[Bundling, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ..., keep_going: bool = ...) -> None: ...
 
 class Bundling(_message.Message):
     __slots__ = ("files", "files_per_bundle")
@@ -357,7 +367,7 @@ class Chunk(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report")
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -366,6 +376,7 @@ class Verdict(_message.Message):
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -374,7 +385,8 @@ class Verdict(_message.Message):
     dtype: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     report: Report
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+    structure: bytes
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ...) -> None: ...
 
 class Outputs(_message.Message):
     __slots__ = ("job", "serial", "keys", "report")
@@ -478,7 +490,7 @@ class Assign(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -489,6 +501,8 @@ class Mix(_message.Message):
     CHECKED_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_OF_FIELD_NUMBER: _ClassVar[int]
     PLACE_OF_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    CACHE_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     field: str
     dtype: str
@@ -499,7 +513,9 @@ class Mix(_message.Message):
     checked: bool
     bundle_of: Vector
     place_of: Vector
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+    tolerance: float
+    cache: bool
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ...) -> None: ...
 
 class Map(_message.Message):
     __slots__ = ("layout",)
@@ -568,7 +584,7 @@ class Outcome(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
 
 class Mixed(_message.Message):
-    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating")
+    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "structure")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     MUST_WIDEN_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -576,6 +592,7 @@ class Mixed(_message.Message):
     DIGESTS_FIELD_NUMBER: _ClassVar[int]
     STAMPS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_EVALUATING_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     dtype: str
     must_widen: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
@@ -583,7 +600,8 @@ class Mixed(_message.Message):
     digests: Vector
     stamps: Vector
     seconds_evaluating: float
-    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ...) -> None: ...
+    structure: bytes
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., structure: _Optional[bytes] = ...) -> None: ...
 
 class Mapped(_message.Message):
     __slots__ = ("sizes", "forms", "form_of")
