@@ -11,6 +11,8 @@ from testcontainers.core.container import DockerContainer
 
 import codedcast
 from codedcast.transport import amqp
+from codedcast.transport.base import LinkChanged, Received, Rejected
+from codedcast.transport.rabbitmq import RabbitTransport
 from codedcast.transport.topology import MASTER_QUEUE, exchange_of
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
@@ -23,7 +25,8 @@ from tests.support.waiting import free_port, wait_for
 pytestmark = pytest.mark.docker
 
 DEMANDS = {"ana": [1, 2, 3], "bo": [2, 4, 6], "shy": [3, 6, 9], "outsider": [1, 1, 1]}
-ROLES = {"master": "master", "worker": "worker", "me": "client"} | dict.fromkeys(DEMANDS, "user")
+ROLES = {"master": "master", "worker": "worker", "gateway": "gateway", "me": "client"}
+ROLES |= dict.fromkeys(DEMANDS, "user")
 ASSIGNMENT = Packet(pb.Assign(job="forged", task=1)).frame()
 TRANSMISSION = Packet(pb.Chunk(attempt=1, dtype="<f8", length=1), bytes(8)).frame()
 
@@ -118,7 +121,7 @@ def test_a_user_can_read_only_its_own_queue(site, queues):
     assert site.refusal("ana", lambda it: it.queue_purge(queues["bo"])) == amqp.ACCESS_REFUSED
 
 
-@pytest.mark.parametrize("name", ["ana", "worker", "me"])
+@pytest.mark.parametrize("name", ["ana", "worker", "gateway", "me"])
 def test_only_the_master_declares_binds_and_deletes(site, queues, name):
     own = queues.get(name, "codedcast.client.me.any")
     for act in (
@@ -131,7 +134,7 @@ def test_only_the_master_declares_binds_and_deletes(site, queues, name):
         assert site.refusal(name, act) == amqp.ACCESS_REFUSED
 
 
-@pytest.mark.parametrize("name", ["ana", "me"])
+@pytest.mark.parametrize("name", ["ana", "gateway", "me"])
 def test_assignments_and_transmissions_cannot_be_forged(site, queues, name):
     worker = queues["worker"].removeprefix("codedcast.").rpartition(".")[0]
     for act in (
@@ -140,6 +143,44 @@ def test_assignments_and_transmissions_cannot_be_forged(site, queues, name):
         publish("", queues["bo"], TRANSMISSION, reply_to=worker, user_id=name),
     ):
         assert site.refusal(name, act) == amqp.ACCESS_REFUSED
+
+
+@pytest.mark.parametrize("name", ["ana", "worker", "me"])
+def test_only_a_gateway_can_send_a_result(site, name):
+    result = publish(exchange_of("gateway"), "user.bo.1", b"", reply_to=f"gateway.{name}.1")
+    assert site.refusal(name, result) == amqp.ACCESS_REFUSED
+    assert site.refusal("gateway", result) is None
+
+
+def test_a_gateway_can_read_no_other_queue(site, queues):
+    for queue in queues["ana"], queues["worker"], MASTER_QUEUE:
+        assert site.refusal("gateway", consume(queue)) == amqp.ACCESS_REFUSED
+
+
+def test_a_gateway_believes_a_user_only_under_its_own_name_or_a_trusted_login(site):
+    address = "gateway.gateway.1"
+
+    async def scenario():
+        events = asyncio.Queue()
+        transport = RabbitTransport(amqp.Broker(site.url_of("gateway"), site.ca_file), address)
+        link = asyncio.create_task(transport.run(events.put_nowait))
+        assert await events.get() == LinkChanged(None)
+        heard = []
+        for login, sender in (
+            ("ana", "user.bo.1"),
+            ("ana", "gateway.ana.1"),
+            ("ana", "user.ana.1"),
+            ("master", "user.bo.1"),
+        ):
+            message = Packet(pb.Presence()).frame()
+            act = publish(exchange_of("user"), address, message, reply_to=sender, user_id=login)
+            assert await asyncio.to_thread(site.refusal, login, act) is None
+            heard.append(type(await events.get()))
+        link.cancel()
+        await asyncio.wait([link])
+        return heard
+
+    assert asyncio.run(scenario()) == [Rejected, Rejected, Received, Received]
 
 
 def test_a_user_cannot_pose_as_another_sender(site):
@@ -151,13 +192,13 @@ def test_a_user_cannot_pose_as_another_sender(site):
         return site.master.metric("codedcast_malformed_messages_total")
 
     before = set_aside()
-    assert tell_master(reply_to="user.bo", user_id="bo") == pika.spec.PRECONDITION_FAILED
-    assert tell_master(reply_to="user.ana", user_id="ana") is None
-    tell_master(reply_to="user.bo")
-    for sender in "user.bo", "worker.ana.x", "master":
+    assert tell_master(reply_to="user.bo.1", user_id="bo") == pika.spec.PRECONDITION_FAILED
+    assert tell_master(reply_to="user.ana.1", user_id="ana") is None
+    tell_master(reply_to="user.bo.1")
+    for sender in "user.bo.1", "worker.ana.x", "gateway.ana.x", "master":
         tell_master(reply_to=sender, user_id="ana")
-    wait_for(lambda: set_aside() >= before + 4, "the master to set them aside")
-    assert set_aside() == before + 4
+    wait_for(lambda: set_aside() >= before + 5, "the master to set them aside")
+    assert set_aside() == before + 5
 
 
 def test_each_way_of_being_refused_has_its_own_error(site, tmp_path):
@@ -178,7 +219,7 @@ def test_each_way_of_being_refused_has_its_own_error(site, tmp_path):
         assert password[::-1] not in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", ["me", "ana", "worker"])
+@pytest.mark.parametrize("name", ["me", "ana", "worker", "gateway"])
 def test_doctor_names_an_accounts_one_role(site, name):
     login = "--broker-file", site.file_of(name), "--ca-file", site.ca_file
     lines = cli("doctor", *login).stdout.splitlines()

@@ -16,7 +16,7 @@ from codedcast.errors import InputError
 def accounts(folder: Path, wanted: tuple[str, ...], at: str, remove: tuple[str, ...]) -> None:
     """Make broker accounts with the least rights, and print the path of each one's URL.
 
-    ROLE is master, worker, user or client. An account that FOLDER already has keeps its password.
+    ROLE is master, worker, gateway, user or client. An account that FOLDER already has keeps its password.
     FOLDER/definitions.json describes all of its accounts to RabbitMQ.
 
     \b

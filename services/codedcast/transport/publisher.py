@@ -50,16 +50,18 @@ class Publisher:
     def publish(self, to: Sequence[str], frame: bytes, **properties: Any) -> None:
         if not self.line.channel.is_open:
             return
-        for first, *others in _batches(to):
-            headers: Any = {"BCC": others} if others else None
-            described = pika.BasicProperties(headers=headers, **self._identity, **properties)
+        for batch in _batches(to):
+            # Every recipient sees the routing key, but the broker removes the BCC header. So a
+            # message for several names them only there, and none learns of the others.
+            key, headers = (batch[0], None) if len(batch) == 1 else ("", {"BCC": list(batch)})
+            described = pika.BasicProperties(**self._identity, **{"headers": headers} | properties)
             for body in fragments.split(frame):
                 if not self._unconfirmed:
                     self._burst_start, self._burst_bytes = time.monotonic(), 0
                 self._unconfirmed.append(len(body))
                 self.unconfirmed_bytes += len(body)
                 self.line.channel.basic_publish(
-                    self._exchange, first, body, described, mandatory=len(to) == 1
+                    self._exchange, key, body, described, mandatory=len(to) == 1
                 )
 
     def _on_confirm(self, frame: Any) -> None:

@@ -177,6 +177,10 @@ class RabbitTransport:
             self._on_hello(sender, str(about.message_id), str(about.app_id))
         elif about.type == joining.WELCOME and sender == MASTER:
             if not self._welcomed.done():
+                self._trusted = {
+                    self._broker.login,
+                    *(about.headers or {}).get(joining.TRUSTED, ()),
+                }
                 self._welcomed.set_result(about.app_id)
         else:
             try:
@@ -191,16 +195,18 @@ class RabbitTransport:
         # The broker checks `user_id` against the login, but only if it is set.
         if not (isinstance(sender, str) and login and exchange == exchange_of(role_of(sender))):
             return False
-        if self.address != MASTER:
+        if sender == MASTER:
             return True
-        well_formed = sender.count(".") == (1 if role_of(sender) == USER else 2)
+        well_formed = sender.count(".") in ((1, 2) if role_of(sender) == USER else (2,))
         return well_formed and (login in self._trusted or login == owner_of(sender))
 
     def _on_hello(self, sender: str, nonce: str, protocol: str) -> None:
         if protocol != str(PROTOCOL):
             self._listener(Mismatched(sender, protocol))
         if (sender, nonce) not in self._admissions:
-            admission = joining.admit(self._inbound, self._publishers[0], sender, nonce)
+            admission = joining.admit(
+                self._inbound, self._publishers[0], sender, nonce, self._trusted
+            )
             task = self._admissions[sender, nonce] = asyncio.create_task(admission)
             task.add_done_callback(lambda _: self._admissions.pop((sender, nonce)))
 

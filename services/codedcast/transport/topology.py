@@ -6,14 +6,15 @@ declares and binds, because whoever may bind can listen in.
 
 import re
 
-from codedcast.wire.addresses import CLIENT, MASTER, USER, WORKER, escape
+from codedcast.wire.addresses import CLIENT, GATEWAY, MASTER, USER, WORKER, escape
 
 MASTER_QUEUE = "codedcast.master"
 
 HEARS_FROM = {
-    MASTER: (WORKER, USER, CLIENT),
+    MASTER: (WORKER, GATEWAY, USER, CLIENT),
     WORKER: (MASTER, WORKER),
-    USER: (MASTER, WORKER),
+    GATEWAY: (MASTER, WORKER, USER),
+    USER: (MASTER, WORKER, GATEWAY),
     CLIENT: (MASTER, WORKER),
 }
 
