@@ -45,7 +45,7 @@ def main() -> None:
         metadata["resourceVersion"] = stored["metadata"]["resourceVersion"]
         for name, value in stored.get("data", {}).items():
             (FOLDER / name).write_bytes(base64.b64decode(value))
-    subprocess.run(["codedcast", "accounts", FOLDER, *sys.argv[1:]], check=True)
+    subprocess.run(["codedcast", "accounts", FOLDER, "--create-vhost", *sys.argv[1:]], check=True)
     data = {path.name: base64.b64encode(path.read_bytes()).decode() for path in FOLDER.iterdir()}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
     # Unlike a plain create, a server-side apply can be allowed for one name only.

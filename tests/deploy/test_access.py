@@ -1,7 +1,9 @@
 """The accounts' rights, on a broker of the test's own that has the deployments' settings."""
 
 import asyncio
+import contextlib
 import os
+from pathlib import Path
 
 import numpy as np
 import pika
@@ -12,6 +14,7 @@ from testcontainers.core.container import DockerContainer
 import codedcast
 from codedcast.transport import amqp
 from codedcast.transport.base import LinkChanged, Received, Rejected
+from codedcast.transport.probe import probe
 from codedcast.transport.rabbitmq import RabbitTransport
 from codedcast.transport.topology import MASTER_QUEUE, exchange_of
 from codedcast.wire import pb
@@ -43,7 +46,7 @@ class Site:
         certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
         certificate.private_key_pem.write_to_path(folder / "tls.key")
         wanted = (f"{role}:{name}" for name, role in ROLES.items())
-        cli("accounts", folder, "--at", f"amqps://127.0.0.1:{self.port}", *wanted)
+        cli("accounts", folder, "--create-vhost", "--at", f"amqps://127.0.0.1:{self.port}", *wanted)
 
         os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
         self.container = DockerContainer(base_image("RABBITMQ_IMAGE"), user="rabbitmq")
@@ -68,6 +71,10 @@ class Site:
     def login_of(self, name):
         """For `Deployment`."""
         return {"url": self.url_of(name), "environment": {"CODEDCAST_CA_FILE": self.ca_file}}
+
+    def control(self, *arguments):
+        container = self.container.get_container_id()
+        return run("docker", "exec", container, "rabbitmqctl", "--silent", *arguments).stdout
 
     def refusal(self, name, act):
         """The code with which the broker closes a channel after `act`, or None."""
@@ -101,8 +108,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def queues(site):
-    control = "docker", "exec", site.container.get_container_id(), "rabbitmqctl", "--silent"
-    listed = run(*control, "list_queues", "name").stdout
+    listed = site.control("list_queues", "name")
     return {name.split(".")[2]: name for name in listed.split() if name != MASTER_QUEUE}
 
 
@@ -199,6 +205,24 @@ def test_a_user_cannot_pose_as_another_sender(site):
         tell_master(reply_to=sender, user_id="ana")
     wait_for(lambda: set_aside() >= before + 5, "the master to set them aside")
     assert set_aside() == before + 5
+
+
+def test_an_import_leaves_an_existing_virtual_host_as_it_is(site, tmp_path):
+    metadata = "--description", "ours", "--tags", "paid", "--default-queue-type", "quorum"
+    site.control("add_vhost", "old", *metadata)
+    at = f"amqps://127.0.0.1:{site.port}/old"
+    url = Path(cli("accounts", tmp_path, "--at", at, "master:second").stdout.strip()).read_text()
+    (tmp_path / "definitions.json").chmod(0o644)
+    run("docker", "cp", tmp_path / "definitions.json", f"{site.container.get_container_id()}:/tmp")
+    site.control("import_definitions", "/tmp/definitions.json")
+
+    def has_rights():
+        with contextlib.suppress(codedcast.BrokerError):
+            return asyncio.run(probe(amqp.Broker(url, site.ca_file))).roles
+
+    wait_for(has_rights, "the import")
+    listed = site.control("list_vhosts", "name", "description", "tags", "default_queue_type")
+    assert "old\tours\t[paid]\tquorum" in listed.splitlines()
 
 
 def test_each_way_of_being_refused_has_its_own_error(site, tmp_path):

@@ -29,7 +29,7 @@ def test_passwords_are_private_and_outlast_a_new_address(tmp_path):
     assert [path for path in (folder, *folder.iterdir()) if path.stat().st_mode & 0o077] == []
     definitions = (folder / "definitions.json").read_text()
     assert password not in definitions
-    assert json.loads(definitions)["vhosts"] == [{"name": "/"}, {"name": "v"}]
+    assert {it["vhost"] for it in json.loads(definitions)["permissions"]} == {"/", "v"}
 
 
 @pytest.mark.parametrize("login", ["../../x", "a:b@c/d?e#f", "Zoë", "-x", ".*", "a%41"])

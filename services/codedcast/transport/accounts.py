@@ -70,7 +70,7 @@ class Accounts:
         if not self._accounts.pop(login, None):
             raise InputError(f"there is no account called {login!r} in {self._folder}")
 
-    def save(self) -> None:
+    def save(self, *, create_vhost: bool = False) -> None:
         wanted = {self._folder / it.file_name: it for it in self._accounts.values()}
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path, account in wanted.items():
@@ -78,7 +78,13 @@ class Accounts:
                 _write_privately(path, account.url)
         for path in self._stored.keys() - wanted.keys():
             path.unlink()
-        _write_privately(self._folder / DEFINITIONS, json.dumps(_definitions(wanted.values())))
+        definitions = _definitions(wanted.values())
+        # RabbitMQ resets the description, tags and default queue type of every virtual host that
+        # an import names, so they are named only for a broker that does not have them yet.
+        if create_vhost:
+            hosts = {it["vhost"] for it in definitions["permissions"]}
+            definitions["vhosts"] = [{"name": name} for name in sorted(hosts)]
+        _write_privately(self._folder / DEFINITIONS, json.dumps(definitions))
 
 
 def _read(path: Path) -> Account:
@@ -113,5 +119,4 @@ def _definitions(accounts: Iterable[Account]) -> dict[str, list[dict[str, Any]]]
             }
         )
         rights.append({"user": login, "vhost": parameters.virtual_host} | permissions(role, login))
-    hosts = [{"name": name} for name in sorted({it["vhost"] for it in rights})]
-    return {"vhosts": hosts, "users": users, "permissions": rights}
+    return {"users": users, "permissions": rights}
