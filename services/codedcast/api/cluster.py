@@ -16,6 +16,7 @@ from codedcast.errors import Error, InputError, JobError
 from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, accepts
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
+from codedcast.wire.fragments import check_job_size
 
 
 def connect(
@@ -124,6 +125,8 @@ class Cluster:
         return self._start(requests.mapreduce_request(files, options), [mapper, reducer])
 
     def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
+        if isinstance(self._backend, Remote):
+            check_job_size(request.spec, request.weights)
         job = Job(request.spec.job, request.assemble, self._check_may_wait)
         request.spec.functions.extend(self._backend.provide(job, functions))
         self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))

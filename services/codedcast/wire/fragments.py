@@ -4,13 +4,26 @@ from collections.abc import Iterator
 
 import xxhash
 
+from codedcast.errors import InputError
 from codedcast.wire import pb
-from codedcast.wire.packet import MalformedError, Packet
+from codedcast.wire.packet import Buffer, MalformedError, Packet
 
 # The largest chunk and its header. RabbitMQ 4 takes 16 MiB by default.
 FRAGMENT_BYTES = 17 << 18
 _MOST_FRAGMENTS = 512
+# This leaves room in the fragments for what the master adds to a job's own messages.
+MOST_JOB_BYTES = 2 << 30
 _MOST_SENDERS = 16
+
+
+def check_job_size(spec: pb.Open, weights: Buffer) -> None:
+    """Refuse a job that a broker could never deliver to the master."""
+    size = memoryview(weights).nbytes + spec.ByteSize()
+    if size > MOST_JOB_BYTES:
+        raise InputError(
+            f"over a broker, a job's weights and names may take at most {MOST_JOB_BYTES:,} bytes, "
+            f"but these take {size:,}; split the users among several jobs, or run it embedded"
+        )
 
 
 def split(frame: bytes) -> Iterator[bytes]:
