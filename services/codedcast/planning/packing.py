@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
+from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import offsets, places
 
 # Up to this many servers, every one is tried for each newcomer. Beyond, only likely ones are.
@@ -94,6 +95,7 @@ def _first_fit(
     with_file: dict[int, list[int]] = {}
     with_user: dict[int, list[int]] = {}
     for row, newcomer in zip(rows, order.tolist(), strict=True):
+        check_cancelled()
         its_files, its_users = file_sets[row], user_sets[row]
         likely: Iterable[int] = servers
         if exhaustive and len(its_files) == capacity:

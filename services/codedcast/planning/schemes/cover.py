@@ -7,6 +7,7 @@ its ends, and a node pays one transmission for every M edges (a user) or Δ edge
 import numpy as np
 
 from codedcast.fields.base import Array
+from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import Factors, join, offsets, owners, places
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import broadcast, unicast
@@ -36,6 +37,7 @@ def cover(problem: Problem) -> Factors:
         holds = np.minimum(degrees[node] - places(paid) * limits[node], limits[node])
         share = np.bincount(owner, minlength=len(degrees))[node] / degrees[node]
         for each in node[np.lexsort((degrees[node], share, holds))].tolist():
+            check_cancelled()
             if graph.work > _CLOSING_WORK:
                 break
             graph.close_unless_stuck(each)

@@ -4,6 +4,7 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks
+from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import Factors, Lines, join
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.elimination import CACHED_CELLS, reduce
@@ -21,6 +22,7 @@ def code_tiles(problem: Problem, tiles: Blocks, capacity: int | None = None) -> 
 
 
 def _code_batch(problem: Problem, tiles: Blocks, capacity: int) -> Factors:
+    check_cancelled()
     encoding, pivots = reduce(problem.field, tiles.weights, problem.transposed)
     wanted = tiles.weights != 0
     shared, listening = wanted.any(axis=1), wanted.any(axis=2)

@@ -10,6 +10,7 @@ import numpy as np
 
 from codedcast.fields.base import Array, ExactField, Field
 from codedcast.planning.blocks import Blocks
+from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import Factors, Lines, join, owners
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.elimination import reduce
@@ -57,6 +58,7 @@ def _weave(
     )
     todo = np.flatnonzero((pivots >= 0).sum(axis=1) == rank)
     for attempt in range(_ROUNDS_TO_SUCCEED):
+        check_cancelled()
         todo = todo[growth[todo] > (good if attempt < _ROUNDS_TO_IMPROVE else WORST_GROWTH)]
         if not len(todo):
             break
