@@ -351,20 +351,40 @@ class Decoding(_message.Message):
     def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., field: _Optional[str] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("attempt", "transmissions", "stamps", "dtype", "length", "start")
+    __slots__ = ("attempt", "transmissions", "stamps", "dtype", "length", "start", "segments")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
     STAMPS_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     LENGTH_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
+    SEGMENTS_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     transmissions: Vector
     stamps: Vector
     dtype: str
     length: int
     start: int
-    def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ...) -> None: ...
+    segments: _containers.RepeatedCompositeFieldContainer[Segment]
+    def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ...) -> None: ...
+
+class Segment(_message.Message):
+    __slots__ = ("length", "size", "format", "scales", "least", "low_bits", "complex")
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    SCALES_FIELD_NUMBER: _ClassVar[int]
+    LEAST_FIELD_NUMBER: _ClassVar[int]
+    LOW_BITS_FIELD_NUMBER: _ClassVar[int]
+    COMPLEX_FIELD_NUMBER: _ClassVar[int]
+    length: int
+    size: int
+    format: str
+    scales: Vector
+    least: int
+    low_bits: int
+    complex: bool
+    def __init__(self, length: _Optional[int] = ..., size: _Optional[int] = ..., format: _Optional[str] = ..., scales: _Optional[_Union[Vector, _Mapping]] = ..., least: _Optional[int] = ..., low_bits: _Optional[int] = ..., complex: bool = ...) -> None: ...
 
 class Verdict(_message.Message):
     __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure")
@@ -490,7 +510,7 @@ class Assign(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache", "precision")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -503,6 +523,7 @@ class Mix(_message.Message):
     PLACE_OF_FIELD_NUMBER: _ClassVar[int]
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     CACHE_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     field: str
     dtype: str
@@ -515,7 +536,8 @@ class Mix(_message.Message):
     place_of: Vector
     tolerance: float
     cache: bool
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ...) -> None: ...
+    precision: Vector
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ..., precision: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Map(_message.Message):
     __slots__ = ("layout",)
@@ -584,7 +606,7 @@ class Outcome(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
 
 class Mixed(_message.Message):
-    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "structure")
+    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "structure", "errors", "mismatch", "mismatch_at")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     MUST_WIDEN_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -593,6 +615,9 @@ class Mixed(_message.Message):
     STAMPS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_EVALUATING_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    MISMATCH_FIELD_NUMBER: _ClassVar[int]
+    MISMATCH_AT_FIELD_NUMBER: _ClassVar[int]
     dtype: str
     must_widen: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
@@ -601,7 +626,10 @@ class Mixed(_message.Message):
     stamps: Vector
     seconds_evaluating: float
     structure: bytes
-    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., structure: _Optional[bytes] = ...) -> None: ...
+    errors: Vector
+    mismatch: str
+    mismatch_at: int
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., structure: _Optional[bytes] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., mismatch: _Optional[str] = ..., mismatch_at: _Optional[int] = ...) -> None: ...
 
 class Mapped(_message.Message):
     __slots__ = ("sizes", "forms", "form_of")
