@@ -81,9 +81,9 @@ class Site:
 
         async def attempt():
             async with amqp.connect(amqp.Broker(self.url_of(name), self.ca_file)) as connection:
-                line = await amqp.open_line(connection)
-                act(line.channel)
-                await line.call(line.channel.basic_qos, prefetch_count=1)
+                channel = await amqp.open_channel(connection)
+                act(channel.pika)
+                await channel.call(channel.pika.basic_qos, prefetch_count=1)
 
         try:
             return asyncio.run(attempt())
@@ -255,20 +255,20 @@ async def overhear(site, work):
     """What `work` returns, and the headers of all that was sent to each user meanwhile."""
     inboxes = {name: asyncio.Queue() for name in DEMANDS}
     async with amqp.connect(amqp.Broker(site.url_of("master"), site.ca_file)) as connection:
-        line = await amqp.open_line(connection)
-        channel = line.channel
+        channel = await amqp.open_channel(connection)
+        raw = channel.pika
         for name, inbox in inboxes.items():
             tap = f"codedcast.tap.{name}"
-            await line.call(channel.queue_declare, tap, exclusive=True)
+            await channel.call(raw.queue_declare, tap, exclusive=True)
             for role, key in (
                 ("master", f"user.{name}"),
                 ("worker", f"user.{name}"),
                 ("user", "end"),
             ):
-                await line.call(channel.queue_bind, tap, exchange_of(role), key)
-            channel.basic_consume(tap, lambda *message, to=inbox: to.put_nowait(message[-1]))
+                await channel.call(raw.queue_bind, tap, exchange_of(role), key)
+            raw.basic_consume(tap, lambda *message, to=inbox: to.put_nowait(message[-1]))
         outcome = await asyncio.to_thread(work)
-        channel.basic_publish(exchange_of("user"), "end", b"end")
+        raw.basic_publish(exchange_of("user"), "end", b"end")
         heard = {name: [] for name in DEMANDS}
         for name, inbox in inboxes.items():
             while (body := await inbox.get()) != b"end":

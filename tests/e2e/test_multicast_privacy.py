@@ -15,14 +15,14 @@ def test_a_recipient_does_not_see_the_other_addresses(broker):
     async def deliver():
         login = amqp.Broker(broker.url)
         async with amqp.connect(login) as connection:
-            line = await amqp.open_line(connection)
-            channel, inbox = line.channel, asyncio.Queue()
+            channel = await amqp.open_channel(connection)
+            raw, inbox = channel.pika, asyncio.Queue()
             exchange = exchange_of("master")
-            await line.call(channel.exchange_declare, exchange, "direct", durable=True)
-            await line.call(channel.queue_declare, "bo", exclusive=True)
-            await line.call(channel.queue_bind, "bo", exchange, "user.bo.1")
-            channel.basic_consume("bo", lambda _, *message: inbox.put_nowait(message))
-            publisher = Publisher(line, "master", login.login, lambda: None)
+            await channel.call(raw.exchange_declare, exchange, "direct", durable=True)
+            await channel.call(raw.queue_declare, "bo", exclusive=True)
+            await channel.call(raw.queue_bind, "bo", exchange, "user.bo.1")
+            raw.basic_consume("bo", lambda _, *message: inbox.put_nowait(message))
+            publisher = Publisher(channel, "master", login.login, lambda: None)
             publisher.publish(["user.ana.1", "user.bo.1", "user.cyrus.1"], b"hello")
             return await inbox.get()
 

@@ -50,6 +50,8 @@ class _Process:
         from codedcast.transport.amqp import Broker
 
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        # This process is ours. pika logs a traceback for each failure that we report in one line.
+        logging.getLogger("pika").setLevel(logging.CRITICAL)
         self.broker = Broker(broker, ca_file)
         self.meter = monitoring.PrometheusMeter(master=role == "master")
         self._service: Service | None = None

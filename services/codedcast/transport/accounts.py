@@ -23,29 +23,33 @@ DEFINITIONS = "definitions.json"
 
 
 class Account(NamedTuple):
+    """One login, with the URL by which it reaches the broker."""
+
     role: str
     login: str
     url: str
 
     @property
     def password(self) -> str:
-        """As the URL spells it."""
+        """The password, percent-encoded as in the URL."""
         return urlsplit(self.url).password or ""
 
     @property
     def file_name(self) -> str:
-        """It is also a valid key of a Kubernetes Secret."""
+        """The name of the URL's file, which is also a valid key of a Kubernetes Secret."""
         return f"{self.role}.{re.sub('[%~]', '_', escape(self.login))}.url"
 
 
 class Accounts:
+    """The accounts of one folder, as one command edits them. Only `save` writes to the disk."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._stored = {path: _read(path) for path in sorted(folder.glob("*.*.url"))}
         self._accounts = {account.login: account for account in self._stored.values()}
 
     def add(self, role: str, login: str, address: str) -> Path:
-        """An account that is already there keeps its password."""
+        """Return the path of the account's URL. An existing account keeps its password."""
         if role not in HEARS_FROM:
             raise InputError(f"a role is one of {', '.join(HEARS_FROM)}, not {role!r}")
         Broker(address)

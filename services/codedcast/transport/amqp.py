@@ -1,8 +1,7 @@
-"""pika's callbacks as coroutines, and its errors as ours."""
+"""Connections and channels: pika's callbacks become coroutines, and its errors become ours."""
 
 import asyncio
 import contextlib
-import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -12,18 +11,18 @@ from urllib.parse import urlsplit
 import pika
 from pika import exceptions
 from pika.adapters.asyncio_connection import AsyncioConnection
-from pika.channel import Channel
 
 from codedcast.errors import BrokerError, InputError
+from codedcast.transport import pika_internals
 
 ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED = 403, 404, 405
 _HEARTBEAT_SECONDS = 10
 _CONNECT_SECONDS = 5
-_RECEIVE_BYTES = 1 << 20
 _CLOSE_SECONDS = 1
 
-# pika logs a traceback for each failure, all of which are reported here in one line.
-logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
+
+class RefusedError(BrokerError):
+    """The broker is there, but it refuses this account, or we refuse its certificate."""
 
 
 class Broker:
@@ -45,7 +44,7 @@ class Broker:
         if self.parameters.heartbeat is None:
             self.parameters.heartbeat = _HEARTBEAT_SECONDS
         heartbeat: Any = self.parameters.heartbeat
-        self.seconds_to_notice: float = 3 * heartbeat + 5
+        self.dead_peer_seconds: float = 3 * heartbeat + 5
         """How long the broker may keep the connection of a process that vanished."""
         self.parameters.socket_timeout = _CONNECT_SECONDS
         self.parameters.stack_timeout = 2 * _CONNECT_SECONDS
@@ -55,7 +54,7 @@ class Broker:
             except OSError as error:
                 raise InputError(f"can't read certificates from {ca_file}: {error}") from error
         elif ca_file and ca_file != os.environ.get("CODEDCAST_CA_FILE"):
-            # The environment's is only a default, and may be meant for another broker.
+            # The file in the environment is only a default, and may be meant for another broker.
             raise InputError("a CA file needs an amqps:// URL, since amqp:// is not encrypted")
         self.login = str(getattr(self.parameters.credentials, "username", ""))
 
@@ -63,46 +62,45 @@ class Broker:
         return f"{self.parameters.host}:{self.parameters.port}"
 
     def explain(self, error: BaseException) -> BrokerError:
-        causes = list(_causes(error))
-        for cause in causes:
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                return RefusedError(
-                    f"the certificate of the broker at {self} is not trusted "
-                    f"({cause.verify_message}); name its authority in CODEDCAST_CA_FILE"
-                )
-            if isinstance(cause, exceptions.ProbableAuthenticationError) and "(403" in repr(cause):
-                return RefusedError(
-                    f"the broker at {self} refused the login {self.login!r}: "
-                    "the name or the password is wrong"
-                )
-            if isinstance(cause, exceptions.ProbableAccessDeniedError) and "(530" in repr(cause):
-                return RefusedError(
-                    f"the login {self.login!r} has no access to the virtual host "
-                    f"{self.parameters.virtual_host!r} of the broker at {self}"
-                )
-            if reply_code(cause) == ACCESS_REFUSED:
-                return RefusedError(
-                    f"the login {self.login!r} lacks rights for this role; each user needs an "
-                    f"account of its own, as from `make user NAME=...`: {cause}"
-                )
-        last = causes[-1]
-        return BrokerError(f"can't reach the broker at {self}: {str(last) or repr(last)}")
-
-
-class RefusedError(BrokerError):
-    """The broker is there, but it refuses this account, or we refuse its certificate."""
+        """Translate one of pika's errors, by its type and the broker's reply code."""
+        for cause in _causes(error):
+            match cause:
+                case ssl.SSLCertVerificationError():
+                    return RefusedError(
+                        f"the certificate of the broker at {self} is not trusted "
+                        f"({cause.verify_message}); name its authority in CODEDCAST_CA_FILE"
+                    )
+                case exceptions.ConnectionClosedByBroker() if cause.reply_code == ACCESS_REFUSED:
+                    return RefusedError(
+                        f"the broker at {self} refused the login {self.login!r}: "
+                        "the name or the password is wrong"
+                    )
+                case exceptions.ProbableAccessDeniedError(
+                    __cause__=exceptions.ConnectionClosedByBroker(reply_code=pika.spec.NOT_ALLOWED)
+                ):
+                    return RefusedError(
+                        f"the login {self.login!r} has no access to the virtual host "
+                        f"{self.parameters.virtual_host!r} of the broker at {self}"
+                    )
+                case exceptions.ChannelClosedByBroker() if cause.reply_code == ACCESS_REFUSED:
+                    return RefusedError(
+                        f"the login {self.login!r} lacks rights for this role; each user needs an "
+                        f"account of its own, as from `make user NAME=...`: {cause}"
+                    )
+        return BrokerError(f"can't reach the broker at {self}: {str(cause) or repr(cause)}")
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """pika wraps the error that matters in several ways."""
+    """An error and all those inside it. pika wraps the one that matters in several ways."""
     yield error
-    wrapped = (*error.args, getattr(error, "exception", None), *getattr(error, "exceptions", ()))
-    for inner in wrapped:
+    wrapped = getattr(error, "exception", None), *getattr(error, "exceptions", ())
+    for inner in *error.args, *wrapped, error.__cause__:
         if isinstance(inner, BaseException):
             yield from _causes(inner)
 
 
 def reply_code(error: BaseException) -> int:
+    """The code with which the broker closed a channel, or 0 for any other error."""
     return error.reply_code if isinstance(error, exceptions.ChannelClosedByBroker) else 0
 
 
@@ -111,42 +109,58 @@ def _settle(future: asyncio.Future[Any], value: object) -> None:
         future.set_result(value)
 
 
-async def first_of(answer: asyncio.Future[Any], closed: asyncio.Future[BaseException]) -> Any:
+async def _answer(answer: asyncio.Future[Any], closed: asyncio.Future[BaseException]) -> Any:
+    """Wait for `answer`, or raise the reason why its channel or connection closed first."""
     await asyncio.wait((answer, closed), return_when=asyncio.FIRST_COMPLETED)
     if answer.done():
         return answer.result()
     raise closed.result()
 
 
-class Line:
-    """One channel. `closed` gives the reason once it, or its connection, has ended."""
+class Channel:
+    """A pika channel whose calls can be awaited. It belongs to whoever opened it.
 
-    def __init__(self, connection: AsyncioConnection) -> None:
+    `closed` gives the reason once the channel, or its connection, has ended.
+    """
+
+    def __init__(self, connection: AsyncioConnection, opened: asyncio.Future[object]) -> None:
         self.closed: asyncio.Future[BaseException] = asyncio.Future()
-        self.opened: asyncio.Future[Channel] = asyncio.Future()
-        self.channel = connection.channel(on_open_callback=lambda it: _settle(self.opened, it))
-        self.channel.add_on_close_callback(lambda _, reason: self.end(reason))
+        self.pika = connection.channel(on_open_callback=lambda it: _settle(opened, it))
+        self.pika.add_on_close_callback(lambda _, reason: self.fail(reason))
 
-    def end(self, reason: BaseException) -> None:
+    def fail(self, reason: BaseException) -> None:
         _settle(self.closed, reason)
 
     async def call(self, method: Callable[..., object], *args: object, **options: object) -> None:
         """Call one of the channel's methods, and wait for the broker's answer."""
         answer: asyncio.Future[object] = asyncio.Future()
         method(*args, **options, callback=lambda frame: _settle(answer, frame))
-        await first_of(answer, self.closed)
+        await _answer(answer, self.closed)
 
 
-async def open_line(connection: AsyncioConnection) -> Line:
-    line = Line(connection)
-    await first_of(line.opened, line.closed)
-    return line
+async def open_channel(connection: AsyncioConnection) -> Channel:
+    opened: asyncio.Future[object] = asyncio.Future()
+    channel = Channel(connection, opened)
+    await _answer(opened, channel.closed)
+    return channel
 
 
-def _read_in_larger_steps(connection: AsyncioConnection) -> None:
-    """pika has no setting for this, and takes ten turns of the loop for each chunk without it."""
-    stream: Any = connection._transport
-    stream._MAX_RECV_BYTES, stream._MAX_CONSUME_BYTES = _RECEIVE_BYTES, 4 * _RECEIVE_BYTES
+async def reaches(connection: AsyncioConnection, exchange: str, key: str, type: str) -> bool:
+    """Whether a queue takes an empty message.
+
+    The broker returns the message if no queue is bound, and refuses it if the queue's node is down.
+    """
+    channel = await open_channel(connection)
+    taken: asyncio.Future[bool] = asyncio.Future()
+    channel.pika.add_on_return_callback(lambda *_: _settle(taken, False))
+    await channel.call(
+        channel.pika.confirm_delivery,
+        lambda frame: _settle(taken, isinstance(frame.method, pika.spec.Basic.Ack)),
+    )
+    channel.pika.basic_publish(exchange, key, b"", pika.BasicProperties(type=type), mandatory=True)
+    await _answer(taken, channel.closed)
+    channel.pika.close()
+    return taken.result()
 
 
 @contextlib.asynccontextmanager
@@ -160,14 +174,13 @@ async def connect(broker: Broker) -> AsyncIterator[AsyncioConnection]:
         on_close_callback=lambda _, reason: _settle(closed, reason),
     )
     try:
-        await first_of(opened, closed)
-        _read_in_larger_steps(connection)
+        await _answer(opened, closed)
+        pika_internals.enlarge_reads(connection)
         yield connection
     finally:
         if not (connection.is_closing or connection.is_closed):
             connection.close()
         await asyncio.wait([closed], timeout=_CLOSE_SECONDS)
         if not connection.is_closed:
-            # A blocked or lost broker does not answer, and pika has no public way to hang up.
-            connection._terminate_stream(exceptions.ConnectionClosedByClient(200, "gave up"))
+            pika_internals.abort(connection)
             await asyncio.wait([closed], timeout=_CLOSE_SECONDS)

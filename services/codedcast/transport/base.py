@@ -1,4 +1,4 @@
-"""What a transport promises: little. Messages may be lost, and the roles repair that."""
+"""A transport's interface and events. Messages may be lost, and the roles repair that."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -12,20 +12,20 @@ class AlarmError(BrokerError):
 
 
 class Received(NamedTuple):
-    """A message whose sender is who it says."""
+    """A message arrived, and its sender has been verified."""
 
     sender: str
     packet: Packet
 
 
 class Returned(NamedTuple):
-    """A message found nobody at this address."""
+    """A message came back, because no node has this address."""
 
     address: str
 
 
 class Rejected(NamedTuple):
-    """A corrupt or forged message was set aside."""
+    """A corrupt or forged message was dropped."""
 
     reason: str
 
@@ -38,7 +38,7 @@ class Mismatched(NamedTuple):
 
 
 class LinkChanged(NamedTuple):
-    """Messages flow, or `problem` says why not."""
+    """The link came up, or it went down and `problem` says why."""
 
     problem: Error | None
 
@@ -48,13 +48,13 @@ Listener = Callable[[TransportEvent], None]
 
 
 class Transport(Protocol):
-    """Used from one asyncio loop. One sender's messages to one address arrive in order."""
+    """One node's link, used from one loop. A sender's messages to one address arrive in order."""
 
     address: str
 
     @property
     def link_rate(self) -> float:
-        """The measured bytes a second of the uplink, or 0 if not known."""
+        """The measured speed of the uplink in bytes a second, or 0 if it is not known."""
 
     async def run(self, listener: Listener) -> None:
         """Stay connected, and tell `listener` what happens, until cancelled."""
@@ -63,7 +63,7 @@ class Transport(Protocol):
         """Publish once for all of `to`. An urgent message may overtake others."""
 
     def when_writable(self, callback: Callable[[], None]) -> None:
-        """Call back, never at once, when the window has room for more."""
+        """Call back when the send window has room, but never before this call returns."""
 
     async def flush(self) -> None:
         """Wait until all that was sent has left."""

@@ -22,18 +22,18 @@ HELLO, WELCOME, PROBE = "hello", "welcome", "probe"
 TRUSTED = "trusted"
 _UNUSED_QUEUE_MILLISECONDS = 30_000
 
-Consume = Callable[[amqp.Line, str], Awaitable[None]]
+Consume = Callable[[amqp.Channel, str], Awaitable[None]]
 
 
 class NoMasterError(JobError):
-    """Made from the broker's address."""
+    """No master consumes its queue. The argument is the broker's address."""
 
     def __str__(self) -> str:
         return f"no master answers on the broker at {self.args[0]}; start `codedcast master`"
 
 
 class VersionError(JobError):
-    """Made from the master's protocol."""
+    """The master is of another release. The argument is its protocol."""
 
     def __str__(self) -> str:
         return (
@@ -42,9 +42,9 @@ class VersionError(JobError):
         )
 
 
-async def bind(line: amqp.Line, queue: str, address: str) -> None:
+async def bind(channel: amqp.Channel, queue: str, address: str) -> None:
     for role in HEARS_FROM[role_of(address)]:
-        await line.call(line.channel.queue_bind, queue, exchange_of(role), address)
+        await channel.call(channel.pika.queue_bind, queue, exchange_of(role), address)
 
 
 async def admit(
@@ -54,21 +54,21 @@ async def admit(
     nonce: str,
     trusted: Collection[str],
 ) -> None:
-    """Answer a hello. If that fails, the node says hello again."""
+    """Give a node its queue and welcome it. If that fails, the node says hello again."""
     # A gateway hears from users too, so it must know which logins may speak for any of them.
     headers = {TRUSTED: sorted(trusted)} if role_of(address) == GATEWAY else None
     queue = queue_of(address, nonce)
     with contextlib.suppress(exceptions.AMQPError):
-        line = await amqp.open_line(connection)
-        with contextlib.closing(line.channel):
-            await line.call(
-                line.channel.queue_declare,
+        channel = await amqp.open_channel(connection)
+        with contextlib.closing(channel.pika):
+            await channel.call(
+                channel.pika.queue_declare,
                 queue,
                 durable=True,  # RabbitMQ 4.3 has no queues that are neither durable nor exclusive.
                 auto_delete=True,
                 arguments={"x-expires": _UNUSED_QUEUE_MILLISECONDS, "x-queue-type": "classic"},
             )
-            await bind(line, queue, address)
+            await bind(channel, queue, address)
         publisher.publish([address], b"", type=WELCOME, app_id=str(PROTOCOL), headers=headers)
 
 
@@ -78,34 +78,34 @@ async def join(
     address: str,
     consume: Consume,
     welcomed: asyncio.Future[str],
-) -> amqp.Line:
+) -> amqp.Channel:
     """Get a queue and consume it. This goes on until a master answers."""
     nonce = secrets.token_hex(4)
-    line: amqp.Line | None = None
+    channel: amqp.Channel | None = None
     pause = 0.02
-    while not (line and welcomed.done()):
+    while not (channel and welcomed.done()):
         publisher.publish([MASTER], b"", type=HELLO, app_id=str(PROTOCOL), message_id=nonce)
-        await asyncio.wait([publisher.line.closed], timeout=pause)
-        for ended in publisher.line, line:
-            if ended and ended.closed.done():
-                raise ended.closed.result()
-        line = line or await _try_to_consume(connection, queue_of(address, nonce), consume)
-        if line:
+        await asyncio.wait([publisher.channel.closed], timeout=pause)
+        for used in publisher.channel, channel:
+            if used and used.closed.done():
+                raise used.closed.result()
+        channel = channel or await _try_to_consume(connection, queue_of(address, nonce), consume)
+        if channel:
             await asyncio.wait([welcomed], timeout=pause)
         pause = min(2 * pause, 0.5)
     if welcomed.result() != str(PROTOCOL):
         raise VersionError(welcomed.result())
-    return line
+    return channel
 
 
 async def _try_to_consume(
     connection: AsyncioConnection, queue: str, consume: Consume
-) -> amqp.Line | None:
-    line = await amqp.open_line(connection)
+) -> amqp.Channel | None:
+    channel = await amqp.open_channel(connection)
     try:
-        await consume(line, queue)
+        await consume(channel, queue)
     except exceptions.ChannelClosedByBroker as error:
         if error.reply_code != amqp.NOT_FOUND:
             raise
         return None
-    return line
+    return channel

@@ -10,6 +10,8 @@ Hub = dict[str, Listener]
 
 
 class MemoryTransport:
+    """One node's link to a hub, which the embedded cluster owns."""
+
     link_rate = 0.0
 
     def __init__(self, hub: Hub, address: str) -> None:
@@ -19,7 +21,7 @@ class MemoryTransport:
     async def run(self, listener: Listener) -> None:
         self._hub[self.address] = listener
         try:
-            # Lets nodes that start together join before any of them speaks.
+            # This lets nodes that start together join before any of them speaks.
             await asyncio.sleep(0)
             listener(LinkChanged(None))
             await asyncio.Future()

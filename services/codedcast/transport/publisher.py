@@ -12,28 +12,35 @@ from typing import Any
 
 import pika
 
-from codedcast.transport.amqp import Line
+from codedcast.transport.amqp import Channel
 from codedcast.transport.topology import exchange_of
 from codedcast.wire import fragments
 from codedcast.wire.addresses import role_of
 
 WINDOW_BYTES = 8 << 20
 # On a narrow link, a full window would hold up later messages for many seconds.
-_WINDOW_SECONDS, _LEAST_WINDOW_BYTES = 0.3, 512 << 10
+_WINDOW_SECONDS, _MIN_WINDOW_BYTES = 0.3, 512 << 10
 # All of a message's properties share one frame of 128 KiB.
-_MOST_ROUTING_BYTES = 100_000
+_MAX_ROUTING_BYTES = 100_000
 # A shorter burst says more about latency and buffers than about the link.
-_LEAST_MEASURED_BYTES = 1 << 20
+_MIN_MEASURED_BYTES = 1 << 20
 
 
 class Publisher:
-    def __init__(self, line: Line, address: str, login: str, drained: Callable[[], None]) -> None:
-        self.line = line
+    """Publishes as one address on one channel, and measures the uplink from the confirms.
+
+    A transport makes a new one for each connection.
+    """
+
+    def __init__(
+        self, channel: Channel, address: str, login: str, on_confirmed: Callable[[], None]
+    ) -> None:
+        self.channel = channel
         self.unconfirmed_bytes = 0
         self.rate = 0.0
         self._exchange = exchange_of(role_of(address))
         self._identity: dict[str, Any] = {"reply_to": address, "user_id": login}
-        self._drained = drained
+        self._on_confirmed = on_confirmed
         self._unconfirmed: deque[int] = deque()
         self._confirmed = 0
         self._burst_start = 0.0
@@ -41,26 +48,27 @@ class Publisher:
 
     @property
     def has_room(self) -> bool:
-        window = max(self.rate * _WINDOW_SECONDS, _LEAST_WINDOW_BYTES) if self.rate else math.inf
+        window = max(self.rate * _WINDOW_SECONDS, _MIN_WINDOW_BYTES) if self.rate else math.inf
         return self.unconfirmed_bytes < min(window, WINDOW_BYTES)
 
     async def start(self) -> None:
-        await self.line.call(self.line.channel.confirm_delivery, self._on_confirm)
+        await self.channel.call(self.channel.pika.confirm_delivery, self._on_confirm)
 
     def publish(self, to: Sequence[str], frame: bytes, **properties: Any) -> None:
-        if not self.line.channel.is_open:
+        if not self.channel.pika.is_open:
             return
         for batch in _batches(to):
             # Every recipient sees the routing key, but the broker removes the BCC header. So a
             # message for several names them only there, and none learns of the others.
             key, headers = (batch[0], None) if len(batch) == 1 else ("", {"BCC": list(batch)})
-            described = pika.BasicProperties(**self._identity, **{"headers": headers} | properties)
+            fields: dict[str, Any] = {"headers": headers, **self._identity, **properties}
+            described = pika.BasicProperties(**fields)
             for body in fragments.split(frame):
                 if not self._unconfirmed:
                     self._burst_start, self._burst_bytes = time.monotonic(), 0
                 self._unconfirmed.append(len(body))
                 self.unconfirmed_bytes += len(body)
-                self.line.channel.basic_publish(
+                self.channel.pika.basic_publish(
                     self._exchange, key, body, described, mandatory=len(to) == 1
                 )
 
@@ -71,16 +79,16 @@ class Publisher:
             self._confirmed += 1
             self.unconfirmed_bytes -= size
             self._burst_bytes += size
-        if self._burst_bytes >= _LEAST_MEASURED_BYTES:
+        if self._burst_bytes >= _MIN_MEASURED_BYTES:
             self.rate = self._burst_bytes / (time.monotonic() - self._burst_start)
-        self._drained()
+        self._on_confirmed()
 
 
 def _batches(addresses: Sequence[str]) -> Iterator[Sequence[str]]:
     start = size = 0
     for index, address in enumerate(addresses):
         size += len(address) + 5
-        if size > _MOST_ROUTING_BYTES:
+        if size > _MAX_ROUTING_BYTES:
             yield addresses[start:index]
             start, size = index, 0
     if addresses:

@@ -10,7 +10,7 @@ from typing import Any
 from pika.adapters.asyncio_connection import AsyncioConnection
 
 from codedcast.errors import BrokerError, Error
-from codedcast.transport import amqp, joining, seats
+from codedcast.transport import amqp, joining, leader
 from codedcast.transport.base import (
     AlarmError,
     LinkChanged,
@@ -29,24 +29,27 @@ from codedcast.wire.packet import PROTOCOL, MalformedError, Packet
 _PREFETCH = 32
 _ACK_EVERY = 8
 _RETRY_SECONDS = (0.1, 0.5, 1.0)
-# How long joining may take where no master has a queue, and where one has but is busy.
+# A node waits this long to join if no master has a queue, and if one has but does not answer.
 _ABSENT_MASTER_SECONDS, _BUSY_MASTER_SECONDS = 4, 20
 
 
 class RabbitTransport:
+    """One node's connections to the broker. Its service owns it, and uses it from one loop.
+
+    A node lets its own login speak under any name. A master allows that to `trusted` logins too.
+    """
+
     def __init__(self, broker: amqp.Broker, address: str, trusted: Collection[str] = ()) -> None:
-        """A master lets `trusted` logins, and its own, speak under any name."""
         self.address = address
         self._broker = broker
         self._trusted = {broker.login, *trusted}
         self._listener: Listener = lambda _: None
         self._publishers: list[Publisher] = []
-        self._up = False
-        self._has_joined = self._found_no_master = False
+        self._up = self._has_joined = self._found_no_master = False
         self._alarms: set[AsyncioConnection] = set()
-        self._waiting: list[Callable[[], None]] = []
+        self._writers: list[Callable[[], None]] = []
         self._joiner = Joiner()
-        self._unacknowledged: list[int] = []
+        self._delivered = self._acknowledged = 0
         self._admissions: dict[tuple[str, str], asyncio.Task[None]] = {}
 
     @property
@@ -66,10 +69,10 @@ class RabbitTransport:
             self._up = False
             if isinstance(problem, amqp.RefusedError) and not self._has_joined:
                 raise problem
-            if isinstance(problem, seats.SecondMasterError) and not self._has_joined:
+            if isinstance(problem, leader.SecondMasterError) and not self._has_joined:
                 locked_out_since = locked_out_since or time.monotonic()
-                # The master in the way may be this one's forerunner, whose machine has died.
-                if time.monotonic() - locked_out_since > self._broker.seconds_to_notice:
+                # The lock may be held by an earlier master whose machine died unnoticed.
+                if time.monotonic() - locked_out_since > self._broker.dead_peer_seconds:
                     raise problem
             # A master that was started together with this node may still be on its way.
             early = not self._has_joined and time.monotonic() - began < _ABSENT_MASTER_SECONDS
@@ -86,7 +89,8 @@ class RabbitTransport:
 
     async def _stay_connected(self) -> None:
         """Connect, and raise the reason when any part of the link ends."""
-        self._publishers, self._unacknowledged, self._alarms = [], [], set()
+        self._publishers, self._alarms = [], set()
+        self._delivered = self._acknowledged = 0
         self._welcomed: asyncio.Future[str] = asyncio.Future()
         async with contextlib.AsyncExitStack() as stack:
             # An alarm stops the broker reading any connection that publishes, even its acks.
@@ -97,8 +101,8 @@ class RabbitTransport:
                 self._publishers.append(await self._start_publisher(outbound))
             inbox = await self._join(outbound)
             self._up = self._has_joined = True
-            self._announce()
-            ends = [inbox.closed, *(publisher.line.closed for publisher in self._publishers)]
+            self._report_link()
+            ends = [inbox.closed, *(publisher.channel.closed for publisher in self._publishers)]
             while not any(end.done() for end in ends):
                 self._acknowledge(inbox)
                 await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
@@ -107,22 +111,22 @@ class RabbitTransport:
     async def _start_publisher(self, connection: AsyncioConnection) -> Publisher:
         connection.add_on_connection_blocked_callback(functools.partial(self._on_alarm, True))
         connection.add_on_connection_unblocked_callback(functools.partial(self._on_alarm, False))
-        line = await amqp.open_line(connection)
-        line.channel.add_on_return_callback(self._on_return)
-        publisher = Publisher(line, self.address, self._broker.login, self._wake)
+        channel = await amqp.open_channel(connection)
+        channel.pika.add_on_return_callback(self._on_return)
+        publisher = Publisher(channel, self.address, self._broker.login, self._notify_writers)
         await publisher.start()
         return publisher
 
-    def _on_return(self, _channel: object, method: Any, about: Any, _body: bytes) -> None:
-        if about.type == joining.HELLO:
+    def _on_return(self, _channel: object, method: Any, props: Any, _body: bytes) -> None:
+        if props.type == joining.HELLO:
             self._found_no_master = True
         else:
             self._listener(Returned(str(method.routing_key)))
 
-    async def _join(self, outbound: AsyncioConnection) -> amqp.Line:
+    async def _join(self, outbound: AsyncioConnection) -> amqp.Channel:
         inbound, consume = self._inbound, self._consume
         joined = asyncio.create_task(
-            seats.take_office(self._broker, inbound, outbound, consume)
+            leader.acquire(self._broker, inbound, outbound, consume)
             if self.address == MASTER
             else joining.join(inbound, self._publishers[-1], self.address, consume, self._welcomed)
         )
@@ -137,19 +141,19 @@ class RabbitTransport:
                 if self._alarms:
                     # The broker would not notice a blocked connection closing, so it is kept.
                     waited = 0
-                    self._announce()
+                    self._report_link()
                 elif self._found_no_master or waited >= _BUSY_MASTER_SECONDS:
                     raise joining.NoMasterError(str(self._broker))
         finally:
             joined.cancel()
 
-    async def _consume(self, line: amqp.Line, queue: str) -> None:
-        line.channel.add_on_cancel_callback(
-            lambda _: line.end(BrokerError("this process's queue was deleted"))
+    async def _consume(self, channel: amqp.Channel, queue: str) -> None:
+        channel.pika.add_on_cancel_callback(
+            lambda _: channel.fail(BrokerError("this process's queue was deleted"))
         )
-        await line.call(line.channel.basic_qos, prefetch_count=_PREFETCH)
-        on_message = functools.partial(self._on_message, line)
-        await line.call(line.channel.basic_consume, queue, on_message)
+        await channel.call(channel.pika.basic_qos, prefetch_count=_PREFETCH)
+        on_message = functools.partial(self._on_message, channel)
+        await channel.call(channel.pika.basic_consume, queue, on_message)
 
     def _on_alarm(self, raised: bool, connection: Any, _frame: object) -> None:
         if raised:
@@ -157,31 +161,33 @@ class RabbitTransport:
         else:
             self._alarms.discard(connection)
         if self._up:
-            self._announce()
+            self._report_link()
 
-    def _announce(self) -> None:
+    def _report_link(self) -> None:
         alarm = AlarmError(f"the broker at {self._broker} has a memory or disk alarm")
         self._listener(LinkChanged(alarm if self._alarms else None))
-        self._wake()
+        self._notify_writers()
 
-    def _on_message(self, line: amqp.Line, _: object, method: Any, about: Any, body: bytes) -> None:
-        self._unacknowledged.append(method.delivery_tag)
-        if len(self._unacknowledged) >= _ACK_EVERY:
-            self._acknowledge(line)
-        sender = about.reply_to
-        if about.type == joining.PROBE:
+    def _on_message(
+        self, channel: amqp.Channel, _: object, method: Any, props: Any, body: bytes
+    ) -> None:
+        self._delivered = method.delivery_tag
+        if self._delivered - self._acknowledged >= _ACK_EVERY:
+            self._acknowledge(channel)
+        sender = props.reply_to
+        if props.type == joining.PROBE:
             return
-        if not self._is_genuine(sender, method.exchange, about.user_id):
-            self._listener(Rejected(f"the login {about.user_id!r} may not speak as {sender!r}"))
-        elif about.type == joining.HELLO and self.address == MASTER:
-            self._on_hello(sender, str(about.message_id), str(about.app_id))
-        elif about.type == joining.WELCOME and sender == MASTER:
+        if not self._is_authentic(sender, method.exchange, props.user_id):
+            self._listener(Rejected(f"the login {props.user_id!r} may not speak as {sender!r}"))
+        elif props.type == joining.HELLO and self.address == MASTER:
+            self._on_hello(sender, str(props.message_id), str(props.app_id))
+        elif props.type == joining.WELCOME and sender == MASTER:
             if not self._welcomed.done():
                 self._trusted = {
                     self._broker.login,
-                    *(about.headers or {}).get(joining.TRUSTED, ()),
+                    *(props.headers or {}).get(joining.TRUSTED, ()),
                 }
-                self._welcomed.set_result(about.app_id)
+                self._welcomed.set_result(props.app_id)
         else:
             try:
                 packet = self._joiner.parse(sender, body)
@@ -191,14 +197,14 @@ class RabbitTransport:
                 if packet:
                     self._listener(Received(sender, packet))
 
-    def _is_genuine(self, sender: object, exchange: str, login: str | None) -> bool:
+    def _is_authentic(self, sender: object, exchange: str, login: str | None) -> bool:
+        """Whether the exchange proves the sender's role, and the login proves its name."""
         # The broker checks `user_id` against the login, but only if it is set.
         if not (isinstance(sender, str) and login and exchange == exchange_of(role_of(sender))):
             return False
-        if sender == MASTER:
-            return True
         well_formed = sender.count(".") in ((1, 2) if role_of(sender) == USER else (2,))
-        return well_formed and (login in self._trusted or login == owner_of(sender))
+        may_use_name = login in self._trusted or login == owner_of(sender)
+        return sender == MASTER or (well_formed and may_use_name)
 
     def _on_hello(self, sender: str, nonce: str, protocol: str) -> None:
         if protocol != str(PROTOCOL):
@@ -210,23 +216,23 @@ class RabbitTransport:
             task = self._admissions[sender, nonce] = asyncio.create_task(admission)
             task.add_done_callback(lambda _: self._admissions.pop((sender, nonce)))
 
-    def _acknowledge(self, line: amqp.Line) -> None:
-        if self._unacknowledged and line.channel.is_open:
-            line.channel.basic_ack(self._unacknowledged[-1], multiple=True)
-        self._unacknowledged.clear()
+    def _acknowledge(self, channel: amqp.Channel) -> None:
+        if self._delivered > self._acknowledged and channel.pika.is_open:
+            channel.pika.basic_ack(self._delivered, multiple=True)
+            self._acknowledged = self._delivered
 
     def send(self, to: Sequence[str], packet: Packet, *, urgent: bool = False) -> None:
         if self._publishers and (self._up or self._welcomed.done()):
             self._publishers[-1 if urgent else 0].publish(to, packet.frame())
 
     def when_writable(self, callback: Callable[[], None]) -> None:
-        self._waiting.append(callback)
-        self._wake()
+        self._writers.append(callback)
+        self._notify_writers()
 
-    def _wake(self) -> None:
-        if self._waiting and self._up and self._publishers[0].has_room:
-            waiting, self._waiting = self._waiting, []
-            for callback in waiting:
+    def _notify_writers(self) -> None:
+        if self._writers and self._up and self._publishers[0].has_room:
+            writers, self._writers = self._writers, []
+            for callback in writers:
                 asyncio.get_running_loop().call_soon(callback)
 
     async def flush(self) -> None:

@@ -8,12 +8,12 @@ from codedcast.errors import InputError
 from codedcast.wire import pb
 from codedcast.wire.packet import Buffer, MalformedError, Packet
 
-# The largest chunk and its header. RabbitMQ 4 takes 16 MiB by default.
+# A fragment holds the largest chunk with its header, well under the 16 MiB that RabbitMQ 4 takes.
 FRAGMENT_BYTES = 17 << 18
-_MOST_FRAGMENTS = 512
+_MAX_FRAGMENTS = 512
 # This leaves room in the fragments for what the master adds to a job's own messages.
 MOST_JOB_BYTES = 2 << 30
-_MOST_SENDERS = 16
+_MAX_SENDERS = 16
 
 
 def check_job_size(spec: pb.Open, weights: Buffer) -> None:
@@ -38,18 +38,21 @@ def split(frame: bytes) -> Iterator[bytes]:
 
 
 class Joiner:
-    """Joins each sender's latest fragments. A message with a gap is lost like any other."""
+    """Joins each sender's latest fragments, for the transport that owns it.
+
+    A message with a missing fragment is lost like any other.
+    """
 
     def __init__(self) -> None:
         self._partial: dict[str, tuple[int, dict[int, Packet]]] = {}
 
     def parse(self, sender: str, frame: bytes) -> Packet | None:
-        """The message that `frame` is or completes."""
+        """Return the message that `frame` is or completes, or None if more fragments must come."""
         packet = Packet.parse(frame)
         header = packet.header
         if not isinstance(header, pb.Fragment):
             return packet
-        if not header.index < header.count <= _MOST_FRAGMENTS:
+        if not header.index < header.count <= _MAX_FRAGMENTS:
             raise MalformedError("it is too large")
         message, parts = self._partial.pop(sender, (header.message, {}))
         if message != header.message:
@@ -58,6 +61,6 @@ class Joiner:
         if len(parts) == header.count:
             return Packet.parse(b"".join(parts[index].payload for index in sorted(parts)))
         self._partial[sender] = header.message, parts
-        if len(self._partial) > _MOST_SENDERS:
+        if len(self._partial) > _MAX_SENDERS:
             del self._partial[next(iter(self._partial))]
         return None
