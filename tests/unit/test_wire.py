@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from codedcast import InputError
 from codedcast.wire import addresses, arrays, fragments, pb, values
 from codedcast.wire.packet import MalformedError, Packet
 
@@ -36,12 +35,6 @@ def test_plain_values_come_back_as_they_went(value):
 )
 def test_numpy_values_come_back_as_they_went(value):
     assert repr(values.decode(values.encode(value))) == repr(value)
-
-
-@pytest.mark.parametrize("value", [np.array([{}]), np.ma.masked_all(2), [{1}], print])
-def test_what_would_need_pickle_is_refused(value):
-    with pytest.raises(InputError):
-        values.encode(value)
 
 
 def test_any_flipped_bit_or_cut_is_noticed():

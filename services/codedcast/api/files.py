@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from codedcast.data.library import Library
+from codedcast.data.values.packing import pack_each
 from codedcast.errors import InputError
 from codedcast.wire import values
 from codedcast.wire.packet import Buffer
@@ -49,10 +50,10 @@ def _bundler(files: Any) -> tuple[int, Callable[[slice], Buffer]]:
     if isinstance(files, np.ndarray) and files.dtype.kind in "biufc":
         return max(files[:1].nbytes, 1), lambda some: values.encode(files[some])
     if isinstance(files, range):
-        size = max(map(len, values.pack_each((files[0], files[-1]))))
+        size = max(map(len, pack_each((files[0], files[-1]))))
         return size, lambda some: values.encode(list(files[some]))
     packed, size = [], 0
-    for file in values.pack_each(files):
+    for file in pack_each(files):
         if (size := max(size, len(file))) > _LARGEST_BUNDLED:
             break
         packed.append(file)

@@ -1,0 +1,1 @@
+"""Callers' values as bytes, with no pickle. A value keeps its exact type or is refused."""
