@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codedcast
-from codedcast.planning.shuffle import Layout, multicasts
+from codedcast.planning.shuffle import Layout, batch_sizes, exchange, find_bundles
 from codedcast.tasks import coding
 
 LAYOUTS = [(n, r, s) for n in range(1, 7) for r in range(1, n + 1) for s in range(1, n + 1)]
@@ -88,7 +88,8 @@ def test_over_255_segments_are_mixed_over_gf_65536():
     layout = Layout(nodes=25, partitions=300, redundancy=23, replicas=2)
     layout.check(files=300)
     sizes = np.random.default_rng(0).integers(30, 200, (300, 300))
-    multicast = max(multicasts(layout, sizes, coded=True, node=0), key=lambda it: len(it.segments))
+    largest = max(find_bundles(layout, batch_sizes(layout, sizes)), key=len)
+    (multicast,) = exchange(largest, [0], coded=True)
     assert len(multicast.segments) > 255
     rng = np.random.default_rng(1)
     data = {it: rng.integers(256, size=it.size, dtype=np.uint8) for it in multicast.segments}

@@ -24,6 +24,7 @@ from codedcast.planning.limits import check_scheme
 from codedcast.planning.plan import Plan
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
 from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
+from codedcast.tasks.keyed import join_partitions
 from codedcast.wire import pb, values
 from codedcast.wire.addresses import escape, fresh_job_id
 from codedcast.wire.arrays import pack_outline, raw_bytes
@@ -159,9 +160,7 @@ def mapreduce_request(files: object, options: MapReduceOptions) -> Request:
 
     def assemble(blobs: dict[int, Any]) -> dict[Any, Any]:
         results = {partition: values.decode(blobs.pop(partition)) for partition in list(blobs)}
-        if keyed:
-            return {key: value for part in results.values() for key, value in part.items()}
-        return results
+        return join_partitions(results.values()) if keyed else results
 
     request.assemble = assemble
     return request

@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,17 +25,31 @@ MOST_VALUES = 20_000_000
 @functools.lru_cache(16)
 def _subsets(nodes: int, size: int) -> list[Nodes]:
     """All subsets, each followed by its rotations, so that any first few load nodes evenly."""
-    turned = (
-        tuple(sorted((node + turn) % nodes for node in subset))
-        for subset in itertools.combinations(range(nodes), size)
-        for turn in range(nodes)
-    )
-    return list(dict.fromkeys(turned))
+    found: dict[Nodes, None] = {}
+    for subset in itertools.combinations(range(nodes), size):
+        rotated = subset
+        while rotated not in found:
+            found[rotated] = None
+            rotated = tuple(sorted((node + 1) % nodes for node in rotated))
+    return list(found)
+
+
+@functools.lru_cache(16)
+def _membership(nodes: int, size: int) -> Array:
+    """Nodes × subsets: whether each node is in each subset."""
+    subsets = np.array(_subsets(nodes, size))
+    member = np.zeros((nodes, len(subsets)), bool)
+    member[subsets.T, np.arange(len(subsets))] = True
+    return member
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Files are dealt to the r-subsets of nodes, and partitions to the s-subsets."""
+    """Which nodes map each file, and which reduce each partition.
+
+    A batch is the files that one subset of r = `redundancy` nodes maps. A group is the partitions
+    that one subset of s = `replicas` nodes reduces. Both are dealt out in turn.
+    """
 
     nodes: int
     partitions: int
@@ -71,18 +85,32 @@ class Layout:
 
     @property
     def batches(self) -> list[Nodes]:
+        """The nodes that map each batch."""
         return _subsets(self.nodes, self.redundancy)
 
     @property
     def groups(self) -> list[Nodes]:
+        """The nodes that reduce each group."""
         return _subsets(self.nodes, self.replicas)
 
+    @property
+    def group_count(self) -> int:
+        """How many groups have any partitions."""
+        return min(len(self.groups), self.partitions)
+
+    def deal(self, files: int) -> Array:
+        """The batch of each file."""
+        return np.arange(files) % len(self.batches)
+
     def files_of(self, node: int, files: int) -> list[int]:
-        batches = self.batches
-        return [file for file in range(files) if node in batches[file % len(batches)]]
+        return _indices(_membership(self.nodes, self.redundancy)[node][self.deal(files)])
+
+    def groups_of(self, node: int) -> list[int]:
+        return _indices(_membership(self.nodes, self.replicas)[node][: self.partitions])
 
     def partitions_of(self, node: int) -> list[int]:
-        return [it for it in range(self.partitions) if node in self.reducers_of(it)]
+        member = _membership(self.nodes, self.replicas)[node]
+        return _indices(member[np.arange(self.partitions) % len(member)])
 
     def reducers_of(self, partition: int) -> Nodes:
         return self.groups[partition % len(self.groups)]
@@ -92,8 +120,13 @@ class Layout:
         return np.argsort(np.arange(self.partitions) % len(self.groups), kind="stable")
 
 
+def _indices(mask: Array) -> list[int]:
+    indices: list[int] = np.flatnonzero(mask).tolist()
+    return indices
+
+
 class Bundle(NamedTuple):
-    """U(S, P): the values that just the nodes of P have, and that just the rest of S needs."""
+    """The values that only `holders` have mapped and that only `needers` lack."""
 
     holders: Nodes
     needers: Nodes
@@ -111,7 +144,10 @@ class Segment(NamedTuple):
 
 
 class Multicast(NamedTuple):
-    """Row i mixes segment j with weight (j+1)^i, and is cut off at `rows[i]` bytes."""
+    """One message of the shuffle, from which each receiver decodes the segments that it lacks.
+
+    Row i mixes segment j with weight (j+1)^i, and is cut off at `rows[i]` bytes.
+    """
 
     sender: int
     receivers: Nodes
@@ -140,32 +176,36 @@ def _symbol_bytes(segments: int) -> int:
 
 
 def group_sizes(layout: Layout, sizes: Array) -> Array:
-    """From files × partitions to files × groups, for the groups that have partitions."""
-    count = min(len(layout.groups), layout.partitions)
-    totals = np.zeros((len(sizes), count), np.int64)
-    np.add.at(totals.T, np.arange(layout.partitions) % count, sizes.T)
-    return totals
+    """Add up a table of files × partitions to one of files × groups."""
+    count = layout.group_count
+    padded = np.pad(sizes, ((0, 0), (0, -layout.partitions % count)))
+    return np.asarray(padded.reshape(len(sizes), padded.shape[1] // count, count).sum(axis=1))
 
 
-def _bundles(layout: Layout, sizes: Array, node: int | None) -> dict[Nodes, list[Bundle]]:
-    """The bundles of each set S, or of each that holds `node`."""
-    by_file = group_sizes(layout, sizes)
-    batches, groups = layout.batches, layout.groups[: by_file.shape[1]]
-    by_batch = np.zeros((min(len(batches), len(sizes)), len(groups)), np.int64)
-    np.add.at(by_batch, np.arange(len(sizes)) % len(batches), by_file)
-    with_node = [group for group, reducers in enumerate(groups) if node in reducers]
+def batch_sizes(layout: Layout, sizes: Array) -> dict[tuple[int, int], int]:
+    """The bytes that each batch has for each group, where it has any."""
+    totals = np.zeros((len(layout.batches), layout.group_count), np.int64)
+    np.add.at(totals, layout.deal(len(sizes)), group_sizes(layout, sizes))
+    cells = map(tuple, np.argwhere(totals).tolist())
+    return dict(zip(cells, totals[totals > 0].tolist(), strict=True))
+
+
+def find_bundles(layout: Layout, totals: Mapping[tuple[int, int], int]) -> list[list[Bundle]]:
+    """The bundles that each set of nodes exchanges, given the bytes by batch and group."""
+    batches, groups = layout.batches, layout.groups
     found: dict[Nodes, list[Bundle]] = defaultdict(list)
-    for batch, row in enumerate(by_batch.tolist()):
+    for batch, cells in itertools.groupby(sorted(totals), operator.itemgetter(0)):
         holders = batches[batch]
+        holds = set(holders).__contains__
         wanted: dict[Nodes, list[int]] = defaultdict(list)
-        for group in range(len(groups)) if node is None or node in holders else with_node:
-            needers = tuple(it for it in groups[group] if it not in holders)
-            if needers and row[group]:
+        for _, group in cells:
+            if needers := tuple(itertools.filterfalse(holds, groups[group])):
                 wanted[needers].append(group)
         for needers, members in wanted.items():
-            bundle = Bundle(holders, needers, batch, tuple(members), sum(row[g] for g in members))
+            size = sum(totals[batch, group] for group in members)
+            bundle = Bundle(holders, needers, batch, tuple(members), size)
             found[tuple(sorted(holders + needers))].append(bundle)
-    return found
+    return list(found.values())
 
 
 def _segment(bundle: Bundle, sender: int) -> Segment:
@@ -188,20 +228,26 @@ def _mix(sender: int, segments: list[Segment]) -> Multicast:
     return Multicast(sender, tuple(sorted(lacking)), tuple(segments), tuple(rows))
 
 
-def multicasts(
-    layout: Layout, sizes: Array, *, coded: bool, node: int | None = None, sent: bool = True
-) -> Iterator[Multicast]:
-    """The whole shuffle for values of `sizes`, or what `node` sends or hears, in a fixed order."""
-    for members, bundles in _bundles(layout, sizes, node).items():
-        for sender in (it for it in members if node is None or (it == node) == sent):
-            held = (_segment(bundle, sender) for bundle in bundles if sender in bundle.holders)
-            segments = [segment for segment in held if segment.size]
-            for mixed in [segments] if coded and segments else ([it] for it in segments):
-                multicast = _mix(sender, mixed)
-                if sent or node in multicast.receivers:
-                    yield multicast
+def exchange(bundles: list[Bundle], senders: Iterable[int], *, coded: bool) -> Iterator[Multicast]:
+    """What `senders` multicast of one set's bundles, in a fixed order."""
+    for sender in senders:
+        held = (_segment(bundle, sender) for bundle in bundles if sender in bundle.holders)
+        segments = [segment for segment in held if segment.size]
+        for mixed in [segments] if coded and segments else ([it] for it in segments):
+            yield _mix(sender, mixed)
+
+
+def members_of(bundles: list[Bundle]) -> list[int]:
+    """The set of nodes that exchanges these bundles."""
+    return sorted(bundles[0].holders + bundles[0].needers)
+
+
+def multicasts(layout: Layout, sizes: Array, *, coded: bool) -> Iterator[Multicast]:
+    """The whole shuffle, for values of `sizes`."""
+    for bundles in find_bundles(layout, batch_sizes(layout, sizes)):
+        yield from exchange(bundles, members_of(bundles), coded=coded)
 
 
 def uncoded_bytes(layout: Layout, sizes: Array) -> int:
     """What is published if each bundle is multicast as it is."""
-    return sum(it.size for bundles in _bundles(layout, sizes, None).values() for it in bundles)
+    return sum(it.size for own in find_bundles(layout, batch_sizes(layout, sizes)) for it in own)

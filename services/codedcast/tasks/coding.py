@@ -1,7 +1,7 @@
 """Encode and decode one multicast of the shuffle."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from codedcast.fields import Array, ExactField, parse_field
 from codedcast.planning.shuffle import Multicast, Segment
 from codedcast.wire.packet import Buffer
 
-Reader = Callable[[Segment], list[Array]]
+Reader = Callable[[Segment], Iterable[Array]]
 """Gives the bytes of a segment that this node holds, in stretches."""
 
 
@@ -22,7 +22,7 @@ def _field(symbol_bytes: int) -> ExactField:
 
 @functools.lru_cache(1024)
 def _vandermonde(symbol_bytes: int, rows: int, columns: int) -> Array:
-    """Any u columns of the first u rows are independent."""
+    """The weights of a multicast's rows. Any u columns of the first u rows are independent."""
     matrix = np.ones((rows, columns), np.int64)
     for row in range(1, rows):
         matrix[row] = _field(symbol_bytes).multiply(matrix[row - 1], np.arange(1, columns + 1))
@@ -59,6 +59,7 @@ def _mix_held(multicast: Multicast, held: list[int], height: int, read: Reader) 
 
 
 def encode(multicast: Multicast, read: Reader) -> Buffer:
+    """The multicast's rows, end to end."""
     everything = list(range(len(multicast.segments)))
     mixed = _mix_held(multicast, everything, len(multicast.rows), read)
     rows = [row[:length] for row, length in zip(mixed, multicast.rows, strict=True)]
@@ -66,7 +67,7 @@ def encode(multicast: Multicast, read: Reader) -> Buffer:
 
 
 def decode(multicast: Multicast, node: int, blob: Buffer, read: Reader) -> dict[Segment, Array]:
-    """The segments that `node` lacks."""
+    """The segments that `node` lacks, found by subtracting those it holds and solving."""
     segments, unit = multicast.segments, multicast.symbol_bytes
     held = [at for at, it in enumerate(segments) if node in it.bundle.holders]
     lacking = sorted(set(range(len(segments))) - set(held), key=lambda at: -segments[at].size)

@@ -1,15 +1,15 @@
 """The three tasks of a MapReduce node. Each takes blobs in and gives blobs out."""
 
-import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from codedcast.errors import InputError
 from codedcast.fields import Array
-from codedcast.planning.shuffle import Bundle, Multicast, Segment, group_sizes
+from codedcast.planning.shuffle import Bundle, Multicast, Segment
 from codedcast.storage.blobs import Stored, read
 from codedcast.tasks import coding, keyed
 from codedcast.tasks.order import KEEP, Emission, Emissions, Order
@@ -17,25 +17,34 @@ from codedcast.wire import pb, values
 from codedcast.wire.blobs import Blob, content_key, multicast_key, pieces
 from codedcast.wire.shuffles import View, pack_table, unpack_layout, unpack_table
 
-_MOST_OPEN_FILES = 128
+_MOST_OPEN_FILES = 128  # Each blob that is mapped from disk holds a descriptor.
 
 
 def map_files(order: Order) -> Emissions:
+    """Keep a blob of values for each file, and tell the master their sizes and forms."""
     given = order.assign.map.layout
     layout = unpack_layout(given)
     sizes, form_of = np.zeros((2, len(order.inputs), layout.partitions), np.int64)
-    forms: dict[str, int] = {}
+    forms = {"": 0}
     keys = []
 
     def blobs() -> Iterator[Blob]:
-        partition_order = layout.partition_order().tolist()
-        mapped = order.evaluations() if given.keyed else order.evaluations(layout.partitions)
+        rank = np.argsort(layout.partition_order()).tolist()
+        if given.keyed:
+            mapped = order.evaluations(through=keyed.map_pairs)
+        else:
+            mapped = order.evaluations(layout.partitions, through=_map_values)
         for position in range(len(order.inputs)):
-            flat = [values.flatten(value) for value in _partitioned(next(mapped), given)]
-            sizes[position] = [len(data) for _, data in flat]
-            form_of[position] = [forms.setdefault(form, len(forms)) for form, _ in flat]
-            blob = b"".join(flat[partition][1] for partition in partition_order)
-            del flat
+            parts: dict[int, Any]
+            if given.keyed:
+                parts = keyed.partition(next(mapped), layout.partitions)
+            else:
+                own_forms, contents = zip(*map(values.flatten, next(mapped)), strict=True)
+                form_of[position] = [forms.setdefault(form, len(forms)) for form in own_forms]
+                parts = dict(enumerate(contents))
+                del contents
+            sizes[position, list(parts)] = list(map(len, parts.values()))
+            blob = b"".join(map(parts.pop, sorted(parts, key=rank.__getitem__)))
             keys.append(content_key(blob))
             yield Blob(keys[-1], blob)
 
@@ -45,127 +54,138 @@ def map_files(order: Order) -> Emissions:
     return pb.Outcome(keys=keys, mapped=mapped)
 
 
-def _partitioned(mapped: Any, layout: pb.MapReduce) -> Sequence[object]:
-    if layout.keyed:
-        return keyed.partition(mapped, layout.partitions)
+def _map_values(mapper: Callable[[Any, int], Any], file: object, partitions: int) -> list[Any]:
+    """Call the mapper on one file, and check that it gives a value for each partition."""
+    mapped = mapper(file, partitions)
+    if isinstance(mapped, Iterator):
+        mapped = keyed.snapshot(mapped)
     listed = isinstance(mapped, list | tuple) or (isinstance(mapped, np.ndarray) and mapped.ndim)
-    if not listed or len(mapped) != layout.partitions:
+    if not listed or len(mapped) != partitions:
         found = f"{len(mapped)} values" if listed else f"a {type(mapped).__name__}"
         raise InputError(
-            f"a mapper must give one value for each of {layout.partitions} partitions, not {found}"
+            f"a mapper must give one value for each of {partitions} partitions, not {found}"
         )
     return list(mapped)
 
 
-class _Mapped:
-    """The values that a node has mapped itself."""
+class _Runs:
+    """The runs that a node has, during one task: those that it mapped, and then those it decodes.
+
+    A run is one file's values for one group of partitions.
+    """
 
     def __init__(self, view: View, blobs: Sequence[Stored]) -> None:
-        self._view = view
-        self._stored = dict(zip(view.files, blobs, strict=False))
-        self.group_sizes = group_sizes(view.layout, view.sizes)
-        self._ends = np.cumsum(self.group_sizes, axis=1)
-        self._open = functools.lru_cache(_MOST_OPEN_FILES)(
-            lambda file: np.frombuffer(read(self._stored[file]), np.uint8)
-        )
+        self._view, self._blobs = view, blobs
+        self._row_of = {file: row for row, file in enumerate(view.files)}
+        self._starts = np.cumsum(view.held, axis=1) - view.held
+        self._opened: dict[int, Array] = {}
+        self._decoded: dict[tuple[int, int], Array] = {}
 
-    def holds(self, file: int) -> bool:
-        return file in self._stored
+    def read(self, file: int, group: int, start: int, size: int) -> Array:
+        """A stretch of one run."""
+        row = self._row_of.get(file)
+        if row is None:
+            return self._decoded[file, group][start : start + size]
+        start += self._starts.item(row, group)
+        if row not in self._opened:
+            blob = self._blobs[row]
+            if isinstance(blob, Path) and len(self._row_of) > _MOST_OPEN_FILES:
+                return np.fromfile(blob, np.uint8, size, offset=start)
+            self._opened[row] = np.frombuffer(read(blob), np.uint8)
+        return self._opened[row][start : start + size]
 
-    def run(self, file: int, group: int) -> Array:
-        """One file's values for one group of partitions."""
-        end = self._ends.item(file, group)
-        return self._open(file)[end - self.group_sizes.item(file, group) : end]
-
-    def runs_of(self, bundle: Bundle) -> Iterator[tuple[int, int, int, int]]:
-        """The file, group, start and size of each run, in the bundle's order."""
-        files = range(bundle.batch, len(self._view.sizes), len(self._view.layout.batches))
+    def _spans(self, bundle: Bundle) -> Iterator[tuple[int, int, int, int]]:
+        """The file and group of each run in a bundle, and where in there it starts and stops."""
         start = 0
         for group in bundle.groups:
-            for file in files:
-                size = self.group_sizes.item(file, group)
-                yield file, group, start, size
+            for file, size in self._view.runs[bundle.batch, group].items():
+                yield file, group, start, start + size
                 start += size
 
-    def read(self, segment: Segment) -> list[Array]:
+    def read_segment(self, segment: Segment) -> Iterator[Array]:
         first, last = segment.start, segment.start + segment.size
-        return [
-            self.run(file, group)[max(first - start, 0) : last - start]
-            for file, group, start, size in self.runs_of(segment.bundle)
-            if start < last and start + size > first
-        ]
+        for file, group, start, stop in self._spans(segment.bundle):
+            if start >= last:
+                return
+            if stop > first:
+                begin = max(first, start)
+                yield self.read(file, group, begin - start, min(last, stop) - begin)
+
+    def decode(self, counts: pb.Counts) -> None:
+        """Gain the runs in the multicasts that the node heard, whose blobs follow its own."""
+        view = self._view
+        bundles: dict[Bundle, Array] = {}
+        for multicast, stored in zip(view.heard(), self._blobs[len(view.files) :], strict=True):
+            blob = read(stored)
+            counts.deliveries += len(multicast.rows)
+            counts.delivered_bytes += len(blob)
+            decoded = coding.decode(multicast, view.node, blob, self.read_segment)
+            for (bundle, start, size), data in decoded.items():
+                if bundle not in bundles:
+                    bundles[bundle] = np.empty(bundle.size, np.uint8)
+                bundles[bundle][start : start + size] = data
+        for bundle, data in bundles.items():
+            for file, group, start, stop in self._spans(bundle):
+                self._decoded[file, group] = data[start:stop]
 
 
 def shuffle(order: Order) -> Emissions:
+    """Publish the node's multicasts, or only those that a repair asks for."""
     job, work = order.assign.job, order.assign.shuffle
     view = View(work.view)
-    mapped = _Mapped(view, order.inputs)
+    runs = _Runs(view, order.inputs)
     only, addresses = set(work.only), list(work.addresses)
     by_audience = defaultdict(list)
 
     def turn(multicast: Multicast) -> list[int]:
-        """Each node begins with the next, or all would fill one downlink at a time."""
+        """Each node serves its successor first, or else all would fill one downlink at a time."""
         return sorted((node - view.node) % view.layout.nodes for node in multicast.receivers)
 
-    for multicast in sorted(view.multicasts(sent=True), key=turn):
+    for multicast in sorted(view.sent(), key=turn):
         key = multicast_key(work.view.attempt, multicast.name)
         if not only or key in only:
             audience = {addresses[node] for node in multicast.receivers} - {""}
             by_audience[tuple(sorted(audience))].append((key, multicast))
     for to, listed in by_audience.items():
-        blobs = (Blob(key, coding.encode(it, mapped.read), len(it.rows)) for key, it in listed)
+        blobs = (
+            Blob(key, coding.encode(it, runs.read_segment), len(it.rows)) for key, it in listed
+        )
         for packet in pieces(blobs, order.assign.chunk_bytes, job):
             yield Emission(to, packet)
     return pb.Outcome()
 
 
-def _receive(
-    view: View, mapped: _Mapped, blobs: Sequence[Stored], counts: pb.Counts
-) -> dict[tuple[int, int], Array]:
-    """The runs that this node did not map, by file and group."""
-    bundles: dict[Bundle, Array] = {}
-    for multicast, stored in zip(view.multicasts(sent=False), blobs, strict=True):
-        blob = read(stored)
-        counts.deliveries += len(multicast.rows)
-        counts.delivered_bytes += len(blob)
-        for segment, data in coding.decode(multicast, view.node, blob, mapped.read).items():
-            if segment.bundle not in bundles:
-                bundles[segment.bundle] = np.empty(segment.bundle.size, np.uint8)
-            bundles[segment.bundle][segment.start : segment.start + segment.size] = data
-    return {
-        (file, group): data[start : start + size]
-        for bundle, data in bundles.items()
-        for file, group, start, size in mapped.runs_of(bundle)
-    }
-
-
 def reduce_partitions(order: Order) -> Emissions:
+    """Decode what the node heard, reduce its partitions, and send the client those it asked for."""
     work = order.assign.reduce
-    view = View(work.view)
-    mapped = _Mapped(view, order.inputs)
-    outcome = pb.Outcome()
-    received = _receive(view, mapped, order.inputs[len(view.files) :], outcome.counts)
-    form_of, forms = unpack_table(work.form_of, view.layout.partitions), list(work.forms)
-    groups, deliver = len(view.layout.groups), set(work.deliver)
+    view, outcome = View(work.view), pb.Outcome()
+    runs = _Runs(view, order.inputs)
+    runs.decode(outcome.counts)
+    partitions = view.layout.partitions_of(view.node)
+    sizes = view.sizes[:, partitions]
+    form_of = unpack_table(work.form_of, view.layout.partitions)[:, partitions]
+    forms, deliver, by_key = list(work.forms), set(work.deliver), work.view.layout.keyed
+    # For each group, how far into each file's run the partitions so far have reached.
+    reached = {group: np.zeros(len(sizes), np.int64) for group in view.groups}
 
-    def values_of(partition: int) -> Iterator[bytes | Array]:
-        group = partition % groups
-        starts = view.sizes[:, group:partition:groups].sum(axis=1).tolist()
-        sizes, form_numbers = view.sizes[:, partition].tolist(), form_of[:, partition].tolist()
-        for file, (start, size, form) in enumerate(zip(starts, sizes, form_numbers, strict=True)):
-            if not size:
-                yield values.restore(forms[form], b"")
-                continue
-            run = mapped.run(file, group) if mapped.holds(file) else received[file, group]
-            yield values.restore(forms[form], run[start : start + size].data)
+    def reduce(column: int, partition: int) -> object:
+        group = partition % view.layout.group_count
+        starts, own_sizes = reached[group], sizes[:, column]
+        reached[group] = starts + own_sizes
+        parts = {
+            file: runs.read(file, group, starts.item(file), own_sizes.item(file)).data
+            for file in own_sizes.nonzero()[0].tolist()
+        }
+        if by_key:
+            groups = keyed.gather(parts.values()) if parts else None
+            return order.call(partition, groups, through=keyed.reduce_groups) if groups else []
+        own_forms = enumerate(form_of[:, column].tolist())
+        restored = [values.restore(forms[form], parts.pop(file, b"")) for file, form in own_forms]
+        return order.call(partition, restored, through=_reduce_values)
 
     def results() -> Iterator[Blob]:
-        for partition in view.layout.partitions_of(view.node):
-            if work.view.layout.keyed:
-                reduce_key = functools.partial(order.call, partition)
-                result = keyed.reduce(values_of(partition), reduce_key)
-            else:
-                result = order.call(partition, list(values_of(partition)))
+        for column, partition in enumerate(partitions):
+            result = reduce(column, partition)
             if partition in deliver:
                 blob = values.encode(result)
                 del result
@@ -175,3 +195,8 @@ def reduce_partitions(order: Order) -> Emissions:
     for packet in pieces(results(), order.assign.chunk_bytes, order.assign.job):
         yield Emission((work.client,), packet)
     return outcome
+
+
+def _reduce_values(reducer: Callable[[list[Any]], Any], parts: list[Any]) -> object:
+    result = reducer(parts)
+    return keyed.snapshot(result) if isinstance(result, Iterator) else result

@@ -108,15 +108,17 @@ class Order:
             return hashes
         return np.asarray(hashes[self._bundle_of] + self._place_of.astype(np.uint64))
 
-    def call(self, culprit: int, *arguments: object) -> Any:
+    def call(self, culprit: int, *arguments: object, through: Callable[..., Any]) -> Any:
+        """The value of `through(function, *arguments)`, which calls the function as it needs to."""
         if self.function is None:
             raise Error("this task has no function")
         self.progress.begin_call(culprit)
-        return self.function(*arguments)
+        return through(self.function, *arguments)
 
-    def evaluations(self, *arguments: object) -> Iterator[Any]:
+    def evaluations(self, *arguments: object, through: Any = None) -> Iterator[Any]:
         """The function's value on each file, as it is asked for."""
         begin_call, function, files = self.progress.begin_call, self.function, self._files()
+        function = functools.partial(through, function) if through else function
         arguments += self._params
         for position in range(files_in(self.assign)):
             begin_call(position)

@@ -1,11 +1,12 @@
 """A MapReduce job's layout and tables, as they travel."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from codedcast.fields import Array
-from codedcast.planning.shuffle import Layout, Multicast, multicasts
+from codedcast.planning.shuffle import Layout, Multicast, exchange, find_bundles, group_sizes
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector, unpack_vector
 
@@ -23,14 +24,48 @@ def unpack_table(table: pb.Vector, partitions: int) -> Array:
 
 
 class View:
-    """One node's part in the shuffle."""
+    """What one node knows of the shuffle. A shuffle or reduce task makes it from its message.
+
+    A run is one file's values for one group of partitions. The node knows the size of each run
+    that it has mapped or must reduce, which is enough to work out what it sends and hears.
+    """
 
     def __init__(self, view: pb.ShuffleView) -> None:
-        self.node = view.node
-        self.layout = unpack_layout(view.layout)
-        self.sizes = unpack_table(view.sizes, self.layout.partitions)
-        self.files = self.layout.files_of(self.node, len(self.sizes))
-        self._coded = view.coded
+        self.node, self._coded = view.node, view.coded
+        layout = self.layout = unpack_layout(view.layout)
+        self.sizes = unpack_table(view.sizes, layout.partitions)
+        self.files = layout.files_of(self.node, len(self.sizes))
+        self.groups = layout.groups_of(self.node)
+        by_group = group_sizes(layout, self.sizes)
+        self.held = by_group[self.files]
+        """The sizes of the runs that the node has mapped: its files × all groups."""
+        self.wanted = by_group[:, self.groups]
+        """The sizes of the runs that the node reduces: all files × its groups."""
+        self.runs: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+        """By batch and group, the size of each file's run that is not empty, in file order."""
+        batch_of = layout.deal(len(self.wanted)).tolist()
+        for row, group, size in _cells(self.held):
+            self.runs[batch_of[self.files[row]], group][self.files[row]] = size
+        for file, column, size in _cells(self.wanted):
+            self.runs[batch_of[file], self.groups[column]][file] = size
+        totals = {cell: sum(sizes.values()) for cell, sizes in self.runs.items()}
+        self._bundles = find_bundles(layout, totals)
 
-    def multicasts(self, *, sent: bool) -> Iterator[Multicast]:
-        return multicasts(self.layout, self.sizes, coded=self._coded, node=self.node, sent=sent)
+    def sent(self) -> Iterator[Multicast]:
+        for bundles in self._bundles:
+            yield from exchange(bundles, [self.node], coded=self._coded)
+
+    def heard(self) -> Iterator[Multicast]:
+        """In the order in which the master lists them."""
+        for bundles in self._bundles:
+            lacking = [it for it in bundles if self.node in it.needers]
+            senders = sorted({holder for it in lacking for holder in it.holders})
+            for multicast in exchange(bundles, senders, coded=self._coded):
+                if self.node in multicast.receivers:
+                    yield multicast
+
+
+def _cells(table: Array) -> Iterator[tuple[int, int, int]]:
+    """The row, column and value of each entry that is not zero."""
+    rows, columns = np.nonzero(table)
+    return zip(rows.tolist(), columns.tolist(), table[rows, columns].tolist(), strict=True)
