@@ -13,9 +13,7 @@ from testcontainers.core.container import DockerContainer
 
 import codedcast
 from codedcast.transport import amqp
-from codedcast.transport.base import LinkChanged, Received, Rejected
 from codedcast.transport.probe import probe
-from codedcast.transport.rabbitmq import RabbitTransport
 from codedcast.transport.topology import MASTER_QUEUE, exchange_of
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
@@ -161,32 +159,6 @@ def test_only_a_gateway_can_send_a_result(site, name):
 def test_a_gateway_can_read_no_other_queue(site, queues):
     for queue in queues["ana"], queues["worker"], MASTER_QUEUE:
         assert site.refusal("gateway", consume(queue)) == amqp.ACCESS_REFUSED
-
-
-def test_a_gateway_believes_a_user_only_under_its_own_name_or_a_trusted_login(site):
-    address = "gateway.gateway.1"
-
-    async def scenario():
-        events = asyncio.Queue()
-        transport = RabbitTransport(amqp.Broker(site.url_of("gateway"), site.ca_file), address)
-        link = asyncio.create_task(transport.run(events.put_nowait))
-        assert await events.get() == LinkChanged(None)
-        heard = []
-        for login, sender in (
-            ("ana", "user.bo.1"),
-            ("ana", "gateway.ana.1"),
-            ("ana", "user.ana.1"),
-            ("master", "user.bo.1"),
-        ):
-            message = Packet(pb.Presence()).frame()
-            act = publish(exchange_of("user"), address, message, reply_to=sender, user_id=login)
-            assert await asyncio.to_thread(site.refusal, login, act) is None
-            heard.append(type(await events.get()))
-        link.cancel()
-        await asyncio.wait([link])
-        return heard
-
-    assert asyncio.run(scenario()) == [Rejected, Rejected, Received, Received]
 
 
 def test_a_user_cannot_pose_as_another_sender(site):

@@ -6,7 +6,7 @@ This uses only AMQP properties, so that nodes of any two releases can tell that 
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 
 from pika import exceptions
 from pika.adapters.asyncio_connection import AsyncioConnection
@@ -15,11 +15,10 @@ from codedcast.errors import JobError
 from codedcast.transport import amqp
 from codedcast.transport.publisher import Publisher
 from codedcast.transport.topology import HEARS_FROM, exchange_of, queue_of
-from codedcast.wire.addresses import GATEWAY, MASTER, role_of
+from codedcast.wire.addresses import MASTER, role_of
 from codedcast.wire.packet import PROTOCOL
 
 HELLO, WELCOME, PROBE = "hello", "welcome", "probe"
-TRUSTED = "trusted"
 _UNUSED_QUEUE_MILLISECONDS = 30_000
 
 Consume = Callable[[amqp.Channel, str], Awaitable[None]]
@@ -48,15 +47,9 @@ async def bind(channel: amqp.Channel, queue: str, address: str) -> None:
 
 
 async def admit(
-    connection: AsyncioConnection,
-    publisher: Publisher,
-    address: str,
-    nonce: str,
-    trusted: Collection[str],
+    connection: AsyncioConnection, publisher: Publisher, address: str, nonce: str
 ) -> None:
     """Give a node its queue and welcome it. If that fails, the node says hello again."""
-    # A gateway hears from users too, so it must know which logins may speak for any of them.
-    headers = {TRUSTED: sorted(trusted)} if role_of(address) == GATEWAY else None
     queue = queue_of(address, nonce)
     with contextlib.suppress(exceptions.AMQPError):
         channel = await amqp.open_channel(connection)
@@ -69,7 +62,7 @@ async def admit(
                 arguments={"x-expires": _UNUSED_QUEUE_MILLISECONDS, "x-queue-type": "classic"},
             )
             await bind(channel, queue, address)
-        publisher.publish([address], b"", type=WELCOME, app_id=str(PROTOCOL), headers=headers)
+        publisher.publish([address], b"", type=WELCOME, app_id=str(PROTOCOL))
 
 
 async def join(

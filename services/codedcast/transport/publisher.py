@@ -60,9 +60,9 @@ class Publisher:
         for batch in _batches(to):
             # Every recipient sees the routing key, but the broker removes the BCC header. So a
             # message for several names them only there, and none learns of the others.
-            key, headers = (batch[0], None) if len(batch) == 1 else ("", {"BCC": list(batch)})
-            fields: dict[str, Any] = {"headers": headers, **self._identity, **properties}
-            described = pika.BasicProperties(**fields)
+            headers: Any = {"BCC": list(batch)} if len(batch) > 1 else None
+            key = "" if headers else batch[0]
+            described = pika.BasicProperties(headers=headers, **self._identity, **properties)
             for body in fragments.split(frame):
                 if not self._unconfirmed:
                     self._burst_start, self._burst_bytes = time.monotonic(), 0

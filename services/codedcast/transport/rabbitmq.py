@@ -183,10 +183,6 @@ class RabbitTransport:
             self._on_hello(sender, str(props.message_id), str(props.app_id))
         elif props.type == joining.WELCOME and sender == MASTER:
             if not self._welcomed.done():
-                self._trusted = {
-                    self._broker.login,
-                    *(props.headers or {}).get(joining.TRUSTED, ()),
-                }
                 self._welcomed.set_result(props.app_id)
         else:
             try:
@@ -210,9 +206,7 @@ class RabbitTransport:
         if protocol != str(PROTOCOL):
             self._listener(Mismatched(sender, protocol))
         if (sender, nonce) not in self._admissions:
-            admission = joining.admit(
-                self._inbound, self._publishers[0], sender, nonce, self._trusted
-            )
+            admission = joining.admit(self._inbound, self._publishers[0], sender, nonce)
             task = self._admissions[sender, nonce] = asyncio.create_task(admission)
             task.add_done_callback(lambda _: self._admissions.pop((sender, nonce)))
 
