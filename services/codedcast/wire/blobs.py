@@ -8,12 +8,12 @@ from blake3 import blake3
 from codedcast.wire import pb
 from codedcast.wire.packet import Buffer, Packet
 
-_KEY_BYTES = 16
+KEY_BYTES = 16
 _MOST_PER_PACKET = 4096
 
 
 def content_key(data: Buffer) -> bytes:
-    return blake3(data).digest(_KEY_BYTES)
+    return blake3(data).digest(KEY_BYTES)
 
 
 def with_params(keys: Iterable[bytes], params: bytes) -> list[bytes]:

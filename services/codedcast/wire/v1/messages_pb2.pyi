@@ -150,7 +150,7 @@ class Need(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label")
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -164,6 +164,7 @@ class Open(_message.Message):
     MAPREDUCE_FIELD_NUMBER: _ClassVar[int]
     RESUMED_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -177,7 +178,8 @@ class Open(_message.Message):
     mapreduce: MapReduce
     resumed: bool
     label: str
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ...) -> None: ...
+    dataset: str
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class Linear(_message.Message):
     __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling", "tolerance", "cache", "keep_going")
@@ -280,14 +282,16 @@ class Status(_message.Message):
 class Overview(_message.Message):
     __slots__ = ("release", "workers", "jobs", "mismatches")
     class Worker(_message.Message):
-        __slots__ = ("name", "release", "functions")
+        __slots__ = ("name", "release", "functions", "datasets")
         NAME_FIELD_NUMBER: _ClassVar[int]
         RELEASE_FIELD_NUMBER: _ClassVar[int]
         FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+        DATASETS_FIELD_NUMBER: _ClassVar[int]
         name: str
         release: str
         functions: _containers.RepeatedCompositeFieldContainer[Function]
-        def __init__(self, name: _Optional[str] = ..., release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ...) -> None: ...
+        datasets: _containers.RepeatedCompositeFieldContainer[Offer]
+        def __init__(self, name: _Optional[str] = ..., release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
@@ -449,7 +453,7 @@ class Release(_message.Message):
     def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
-    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving")
+    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "datasets")
     class TasksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -464,6 +468,7 @@ class Heartbeat(_message.Message):
     JOBS_FIELD_NUMBER: _ClassVar[int]
     LINK_RATE_FIELD_NUMBER: _ClassVar[int]
     LEAVING_FIELD_NUMBER: _ClassVar[int]
+    DATASETS_FIELD_NUMBER: _ClassVar[int]
     release: str
     functions: _containers.RepeatedCompositeFieldContainer[Function]
     runs_anything: bool
@@ -471,7 +476,56 @@ class Heartbeat(_message.Message):
     jobs: _containers.RepeatedScalarFieldContainer[str]
     link_rate: float
     leaving: bool
-    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ...) -> None: ...
+    datasets: _containers.RepeatedCompositeFieldContainer[Offer]
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
+
+class Offer(_message.Message):
+    __slots__ = ("name", "files", "size", "problem")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    files: int
+    size: int
+    problem: str
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[int] = ..., size: _Optional[int] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class Survey(_message.Message):
+    __slots__ = ("dataset", "serial", "known")
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
+    serial: int
+    known: bytes
+    def __init__(self, dataset: _Optional[str] = ..., serial: _Optional[int] = ..., known: _Optional[bytes] = ...) -> None: ...
+
+class Listing(_message.Message):
+    __slots__ = ("dataset", "serial", "digest", "files")
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
+    serial: int
+    digest: bytes
+    files: DatasetFiles
+    def __init__(self, dataset: _Optional[str] = ..., serial: _Optional[int] = ..., digest: _Optional[bytes] = ..., files: _Optional[_Union[DatasetFiles, _Mapping]] = ...) -> None: ...
+
+class DatasetFiles(_message.Message):
+    __slots__ = ("names", "keys", "refused", "refusals", "problem")
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[bytes]
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    refused: _containers.RepeatedScalarFieldContainer[bytes]
+    refusals: _containers.RepeatedScalarFieldContainer[str]
+    problem: str
+    def __init__(self, names: _Optional[_Iterable[bytes]] = ..., keys: _Optional[_Iterable[bytes]] = ..., refused: _Optional[_Iterable[bytes]] = ..., refusals: _Optional[_Iterable[str]] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class Drop(_message.Message):
     __slots__ = ("tasks", "jobs")
@@ -482,7 +536,7 @@ class Drop(_message.Message):
     def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Assign(_message.Message):
-    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce")
+    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset")
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -495,6 +549,7 @@ class Assign(_message.Message):
     MAP_FIELD_NUMBER: _ClassVar[int]
     SHUFFLE_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     job: str
     task: int
     serial: int
@@ -507,7 +562,8 @@ class Assign(_message.Message):
     map: Map
     shuffle: Shuffle
     reduce: Reduce
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ...) -> None: ...
+    dataset: str
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class Mix(_message.Message):
     __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache", "precision")
