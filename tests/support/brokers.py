@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -19,7 +20,7 @@ from testcontainers.core.network import Network
 from codedcast.transport import amqp
 from tests.support.waiting import free_port, wait_for
 
-PUBLIC_IMAGE = "rabbitmq:4-management"
+PUBLIC_IMAGE = "rabbitmq:4.2-management"
 HOW_TO_GET_ONE = (
     "no broker: set CODEDCAST_TEST_BROKER to an amqp:// URL, start Docker, "
     "or put rabbitmq-server on PATH"
@@ -37,13 +38,18 @@ def answers(url):
     return False
 
 
-def find_image():
-    """An image that Docker has or can pull, under any prefix, or None."""
+def find_image(wanted=None):
+    """An image that Docker has or can pull, or None.
+
+    A local image may have any prefix, and a tag that is less exact than the one asked for.
+    """
+    wanted = wanted or os.environ.get("RABBITMQ_IMAGE", PUBLIC_IMAGE)
+    name = wanted.rpartition("/")[2]
+    endings = wanted, name, re.sub(r"\.\d+-", "-", name), name.partition(":")[0] + ":latest"
     try:
         with contextlib.closing(docker.from_env()) as client:
-            wanted = os.environ.get("RABBITMQ_IMAGE", PUBLIC_IMAGE)
             tags = [tag for image in client.images.list() for tag in image.tags]
-            local = [tag for tag in tags if tag == wanted or tag.endswith(f"/{wanted}")]
+            local = [tag for end in endings for tag in tags if f"/{tag}".endswith(f"/{end}")]
             return local[0] if local else client.images.pull(wanted) and wanted
     except docker.errors.DockerException:
         return None
