@@ -1,5 +1,6 @@
 """Every construction that might win, and the best of them for each independent part of D."""
 
+import math
 from collections.abc import Iterator
 from itertools import compress
 
@@ -9,7 +10,7 @@ from codedcast.fields.base import Array
 from codedcast.planning.factors import Factors, join, offsets
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import CLASSIC, UNCODED_SCHEMES, may_reach
-from codedcast.planning.schemes.cover import cover
+from codedcast.planning.schemes.cover import cover, least_uncoded_rate
 from codedcast.planning.schemes.dense import dense_ways
 from codedcast.planning.schemes.sparse import banded, cheapest, clustered, take_repeats
 from codedcast.planning.structure import components, repeats
@@ -22,6 +23,7 @@ MOST_TIED = 20_000
 # A large matrix that is this full has too few holes to repay the search for clusters.
 _LARGE, _NEARLY_FULL = 100_000, 0.85
 _BANDED_FILL = 0.6
+_RIVAL_MARGIN = 1.03
 _UNSENT = 1 << 62
 
 
@@ -62,20 +64,23 @@ def _best_for_each_part(
 
 def _constructions(problem: Problem, part: Array) -> Iterator[Candidate]:
     """Each sends the whole of every part that it touches."""
-    area = np.count_nonzero(problem.row_sizes) * np.count_nonzero(problem.column_sizes)
-    fill = problem.matrix.nnz / area
-    sparse = fill < (_NEARLY_FULL if area > _LARGE else 1)
-    if sparse:
+    fill = problem.fill
+    sparse = fill < (_NEARLY_FULL if problem.area > _LARGE else 1)
+    clusters = list(clustered(problem)) if sparse and problem.ordinary else []
+    rival = math.inf
+    if problem.large and not part.any():
+        rival = min((factors.rate for factors in clusters), default=rival)
+    if sparse and least_uncoded_rate(problem) <= rival:
         yield "covered", cover(problem)
     if not problem.ordinary:
         return
     twins = repeats(problem), repeats(problem.transpose)
-    yield from dense_ways(problem, part, twins)
+    yield from dense_ways(problem, part, twins, rival * _RIVAL_MARGIN)
     if _BANDED_FILL <= fill < 1:
         yield from (("banded", factors) for factors in banded(problem))
     if not sparse:
         return
-    yield from (("clustered", factors) for factors in clustered(problem))
+    yield from (("clustered", factors) for factors in clusters)
     users, rest = take_repeats(problem, twins[0], transposed=False)
     files, rest = take_repeats(rest, twins[1], transposed=True)
     if users.rate or files.rate:

@@ -1,7 +1,7 @@
 """Share servers between transmissions, so that fewer subfunctions are evaluated twice."""
 
-from collections.abc import Iterable
-from itertools import islice, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,6 +13,8 @@ from codedcast.planning.factors import offsets, places
 # Up to this many servers, every one is tried for each newcomer. Beyond, only likely ones are.
 _EXHAUSTIVE = 200
 _RECENT = 4
+# In a plan this large, servers of one size are left as they are if few of the first ones fit.
+_LARGE, _SAMPLE, _LEAST_MERGED = 5_000, 100, 0.05
 
 
 def union(lines: csr_array, group: Array) -> csr_array:
@@ -48,6 +50,14 @@ def pack(
     number = np.empty(len(host), np.int64)
     number[hosts[np.argsort(middle[hosts], kind="stable")]] = np.arange(len(hosts))
     return np.asarray(number[host[server]])
+
+
+def fewest_servers(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> int:
+    """A quick bound: transmissions that fill a server share it only if they fill it alike."""
+    return max(
+        len(np.unique(_equal_rows(lines)[np.diff(lines.indptr) == limit]))
+        for lines, limit in ((mixed, capacity), (heard, fanout))
+    )
 
 
 def _merge_equal(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> Array:
@@ -86,17 +96,16 @@ def _first_fit(
     exhaustive = len(order) <= _EXHAUSTIVE
     if not exhaustive:
         order = order[(loads[order] < capacity) | (reaches[order] < fanout)]
-        files, users = files[order], users[order]
-    file_sets, user_sets = _sets(files), _sets(users)
-    rows = order.tolist() if exhaustive else range(len(order))
+    sample = _SAMPLE if len(order) > _LARGE else len(order)
+    sizes = loads[order] * (fanout + 1) + reaches[order]
 
     servers: dict[int, tuple[set[int], set[int]]] = {}
     with_same_files: dict[frozenset[int], list[int]] = {}
     with_file: dict[int, list[int]] = {}
     with_user: dict[int, list[int]] = {}
-    for row, newcomer in zip(rows, order.tolist(), strict=True):
+    for newcomer in _worth_trying(order, sizes, host, sample):
         check_cancelled()
-        its_files, its_users = file_sets[row], user_sets[row]
+        its_files, its_users = _row_set(files, newcomer), _row_set(users, newcomer)
         likely: Iterable[int] = servers
         if exhaustive and len(its_files) == capacity:
             # The full ones come first, and each fits only its twins.
@@ -129,6 +138,14 @@ def _first_fit(
     return host
 
 
-def _sets(lines: csr_array) -> list[set[int]]:
-    indices, bounds = lines.indices.tolist(), lines.indptr.tolist()
-    return [set(indices[start:end]) for start, end in pairwise(bounds)]
+def _worth_trying(order: Array, sizes: Array, host: Array, sample: int) -> Iterator[int]:
+    """The servers in order. It watches `host`, and skips the rest of a size that seldom fits."""
+    for alike in np.split(order, np.flatnonzero(np.diff(sizes)) + 1):
+        first = alike[:sample]
+        yield from first.tolist()
+        if np.count_nonzero(host[first] != first) >= _LEAST_MERGED * sample:
+            yield from alike[sample:].tolist()
+
+
+def _row_set(lines: csr_array, row: int) -> set[int]:
+    return set(lines.indices[lines.indptr[row] : lines.indptr[row + 1]].tolist())

@@ -6,6 +6,7 @@ from codedcast.errors import InputError
 from codedcast.fields.base import Field
 from codedcast.planning.auto import MOST_TIED, candidates
 from codedcast.planning.limits import Limits, check_scheme
+from codedcast.planning.packing import fewest_servers
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import CLASSIC
@@ -29,7 +30,7 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
     found = candidates(problem)
     rate = min(factors.rate for _, factors in found)
     best = _best([Plan(problem, name, factors) for name, factors in found if factors.rate == rate])
-    if servers is None or best.server_count <= servers:
+    if servers is None or _fits(best, servers):
         return best
 
     built = {name for name, _ in found}
@@ -37,10 +38,15 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
     plans = [Plan(problem, name, factors) for name, factors in found]
     plans += pooled(problem, servers)
     for rate in sorted({plan.rate for plan in plans}):
-        fitting = [plan for plan in plans if plan.rate == rate and plan.server_count <= servers]
+        fitting = [plan for plan in plans if plan.rate == rate and _fits(plan, servers)]
         if fitting:
             return _best(fitting)
     raise _too_few(problem, "the plan", min(plan.server_count for plan in plans), servers)
+
+
+def _fits(plan: Plan, servers: int) -> bool:
+    fewest = fewest_servers(plan.listeners, plan.encoding, plan.capacity, plan.fanout)
+    return fewest <= servers and plan.server_count <= servers
 
 
 def _best(tied: list[Plan]) -> Plan:

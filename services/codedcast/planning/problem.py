@@ -10,6 +10,8 @@ from codedcast.fields.base import Array, Field
 from codedcast.planning.factors import owners
 from codedcast.planning.limits import Limits
 
+_LARGE_WEIGHTS = 30_000
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -63,12 +65,34 @@ class Problem:
         return bool(self.matrix.nnz == self.matrix.shape[0] * self.matrix.shape[1])
 
     @cached_property
+    def area(self) -> int:
+        """The cells in the rows and columns that have any weight."""
+        return int(np.count_nonzero(self.row_sizes)) * int(np.count_nonzero(self.column_sizes))
+
+    @property
+    def fill(self) -> float:
+        return int(self.matrix.nnz) / max(self.area, 1)
+
+    @property
+    def large(self) -> bool:
+        """Whether searches should give up the last percent of the rate to stay quick."""
+        return bool(self.matrix.nnz > _LARGE_WEIGHTS)
+
+    def with_values(self, values: Array) -> csr_array:
+        return csr_array((values, self.files, self.matrix.indptr), self.matrix.shape)
+
+    @cached_property
     def ordinary(self) -> bool:
         """Whether the ratio of any two weights is far from overflow."""
         if self.field.order is not None:
             return True
         sizes = np.abs(self.matrix.data)
         return bool(sizes.min() > 1e-100 and sizes.max() < 1e100)
+
+    def columns(self, files: Array) -> "Problem":
+        """The problem of only these files, numbered from 0."""
+        matrix = self.transpose.matrix[files].T.tocsr()
+        return replace(self, matrix=matrix, capacity=min(self.capacity, len(files)))
 
     def only(self, kept: Array) -> "Problem":
         """The same problem with only some of its non-zeros."""

@@ -84,6 +84,6 @@ def _fingerprints(problem: Problem, users: Array, sizes: Array) -> Array:
         fractions, exponents = np.frexp((ratios.real + np.pi * ratios.imag) * np.e)
         bits = (fractions * (1 << 30)).astype(np.int64) << 12 ^ exponents
     mixed = bits.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed += problem.files[entries].astype(np.uint64)
+    mixed += problem.files[entries].astype(np.uint64) * np.uint64(0xD1342543DE82EF95)
     mixed *= mixed >> np.uint64(29) | np.uint64(1)
     return np.add.reduceat(mixed, offsets(sizes)[:-1])

@@ -99,7 +99,7 @@ def may_reach(problem: Problem, scheme: str, rate: int) -> bool:
     """False if a cheap count proves that the scheme needs more than this rate."""
     if scheme in UNCODED_SCHEMES:
         return uncoded_rates(problem)[scheme] <= rate
-    if not _mostly_filled(problem):
+    if 8 * problem.matrix.nnz < problem.matrix.shape[0] * problem.matrix.shape[1]:
         return True
     if scheme == "nullspace":
         block = whole(problem)

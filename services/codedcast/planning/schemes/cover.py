@@ -8,9 +8,9 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
-from codedcast.planning.factors import Factors, join, offsets, owners, places
+from codedcast.planning.factors import Factors, ceil_div, join, offsets, owners, places
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.classic import broadcast, unicast
+from codedcast.planning.schemes.classic import broadcast, uncoded_rates, unicast
 
 # Work is counted in edges looked at: by one search for a spare slot, and by each whole stage.
 _SEARCH_WORK = 150
@@ -18,12 +18,24 @@ _CLOSING_WORK = 10_000_000
 _TRADING_WORK = 250_000
 _TRADING_ROUNDS = 4
 _MOST_EDGES = 1_000_000
+_NEGLIGIBLE, _LARGE_RATE = 0.005, 5_000
 
 
-def cover(problem: Problem) -> Factors:
-    """Start with every sum and every broadcast, and close the emptiest while the rest can cope."""
+def least_uncoded_rate(problem: Problem) -> int:
+    return ceil_div(problem.matrix.nnz, max(problem.capacity, problem.fanout))
+
+
+def cover(problem: Problem, other_rate: int = 0) -> Factors:
+    """Start with every sum and every broadcast, and close the emptiest while the rest can cope.
+
+    `other_rate` is that of the rest of the plan, beside which a saving may be too small to seek.
+    """
     if not problem.matrix.nnz:
         return join([])
+    rates, least = uncoded_rates(problem), least_uncoded_rate(problem)
+    plain = min(rates.values())
+    if plain - least < _NEGLIGIBLE * (plain + other_rate) and plain + other_rate > _LARGE_RATE:
+        return (unicast if rates["unicast"] == plain else broadcast)(problem)
     users, files = problem.matrix.shape
     degrees = np.concatenate([problem.row_sizes, problem.column_sizes])
     limits = np.repeat([problem.capacity, problem.fanout], [users, files])
@@ -33,12 +45,14 @@ def cover(problem: Problem) -> Factors:
     owner = np.where(fill[user] >= fill[file], user, file)
     if problem.matrix.nnz <= _MOST_EDGES:
         graph = _Graph(user, file, owner, limits, paid)
+        # Where nodes have many edges, the first, short paths already leave few slots spare.
+        budget = _CLOSING_WORK // (4 if problem.large and problem.fill > 1 / 32 else 1)
         node = owners(paid)
         holds = np.minimum(degrees[node] - places(paid) * limits[node], limits[node])
         share = np.bincount(owner, minlength=len(degrees))[node] / degrees[node]
         for each in node[np.lexsort((degrees[node], share, holds))].tolist():
             check_cancelled()
-            if graph.work > _CLOSING_WORK:
+            if graph.work > budget:
                 break
             graph.close_unless_stuck(each)
         graph.trade(np.argsort(-fill, kind="stable")[: np.count_nonzero(fill > 1)].tolist())
@@ -102,7 +116,7 @@ class _Graph:
         if not self._paid[node]:
             return False
         self._buy(node, -1)
-        flipped: list[int] = []
+        flipped = self._pass_to_neighbours(node)
         while self._spare[node] < 0:
             path = self._path_to_spare(node)
             if not path:
@@ -112,6 +126,20 @@ class _Graph:
             self._flip(path)
             flipped += path
         return True
+
+    def _pass_to_neighbours(self, node: int) -> list[int]:
+        """Find all the paths of one edge in a single pass, until the node has no excess."""
+        owner, ends, spare = self.owner, self._ends, self._spare
+        flipped = []
+        for edge in self._around(node) if spare[node] < -1 else ():
+            if owner[edge] == node and spare[other := ends[edge] - node] > 0:
+                owner[edge] = other
+                spare[other] -= 1
+                spare[node] += 1
+                flipped.append(edge)
+                if not spare[node]:
+                    break
+        return flipped
 
     def _flip(self, edges: list[int]) -> None:
         """Give each edge to its other end."""

@@ -14,7 +14,9 @@ from codedcast.planning.schemes.braiding import Braid, braids, code_braid
 from codedcast.planning.schemes.elimination import ranks
 from codedcast.planning.schemes.peeling import (
     Shape,
+    Layout,
     best_layout,
+    layout_rate,
     one_way_layouts,
     peel,
     peeled_evenly,
@@ -24,14 +26,16 @@ from codedcast.planning.schemes.peeling import (
 _LEAST_FILL = 0.4
 _MOST_BRAIDED = 8  # blocks of one shape: braids are built one at a time
 _CORNERS_TRIED = 4
+_QUICKLY_WOVEN = 12
 
 
 def dense_ways(
-    problem: Problem, part: Array, twins: tuple[Array, Array]
+    problem: Problem, part: Array, twins: tuple[Array, Array], rival: float
 ) -> Iterator[tuple[str, Factors]]:
     """Named ways to send the well-filled parts, given each user's part and the `repeats` both ways.
 
-    Each way sends the whole of every part that it touches.
+    Each way sends the whole of every part that it touches. A part is left out if it would
+    clearly cost more than `rival`, the rate of some plan for all of D.
     """
     ways: list[list[Factors]] = [[], [], []]
     braided: list[Factors] = []
@@ -46,8 +50,12 @@ def dense_ways(
         side = min(max(capacity, fanout), users, files)
         rank = _rank_up_to(problem, blocks, side)
         shape = Shape(capacity, fanout, rank if rank < side else max(capacity, fanout))
-        layouts = [best_layout(users, files, shape)]
-        if any(repeated) or rank < side:
+        hurried = problem.large and not problem.full and min(capacity, fanout) > _QUICKLY_WOVEN
+        layouts = [best_layout(users, files, shape, hurried)]
+        plain = rank >= side and not any(repeated)
+        if plain and _seems_above(blocks, layouts[0], shape, rival):
+            continue
+        if not plain:
             # Strips then differ in rank, and the broadest ones gain the most from it.
             layouts += [way for way in one_way_layouts(users, files, shape) if way != layouts[0]]
         for way, layout in zip(ways, layouts, strict=False):
@@ -57,6 +65,20 @@ def dense_ways(
     yield from (("peeled", join(way)) for way in ways if way)
     if any(factors.rate for factors in braided):
         yield "braided", join(braided)
+
+
+def _seems_above(blocks: Blocks, layout: Layout, shape: Shape, rival: float) -> bool:
+    """Estimate a layout's rate, allowing for the lines that whole strips would skip."""
+    rate = layout_rate(layout, shape)
+    if rate <= rival:
+        return False
+    used = (
+        np.logical_or.reduceat(
+            blocks.weights != 0, range(0, blocks.weights.shape[axis], step), axis
+        )
+        for axis, step in ((1, shape.fanout), (2, shape.capacity))
+    )
+    return bool(rate * min(each.mean() for each in used) > rival)
 
 
 def _braided(problem: Problem, block: Blocks, shape: Shape) -> Factors:

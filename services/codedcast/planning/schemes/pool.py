@@ -8,7 +8,7 @@ from codedcast.fields.base import Array
 from codedcast.planning.blocks import Members, gather
 from codedcast.planning.cuts import Cut, best_cuts, share_servers
 from codedcast.planning.factors import Factors, ceil_div, join, occurrences, offsets, owners, places
-from codedcast.planning.packing import pack
+from codedcast.planning.packing import pack, union
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import code_groups
@@ -26,11 +26,20 @@ _MOST_CELLS = 1 << 24
 def pooled(problem: Problem, servers: int) -> Iterator[Plan]:
     """Plans that aim at so many servers. One that can't fit uses as few as it can."""
     for view in (problem, problem.transpose) if problem.ordinary else (problem,):
-        for strip_of, place in _groupings(view):
+        groupings = list(_groupings(view))
+        if problem.large:
+            groupings = [min(groupings, key=lambda grouping: _tile_cells(view, grouping[0]))]
+        for strip_of, place in groupings:
             for factors, server in _pool_strips(view, strip_of, place, servers):
                 yield _plan(problem, factors.transpose() if view.transposed else factors, server)
     if not problem.full and problem.matrix.nnz <= _MOST_BLENDED and problem.ordinary:
         yield from _blended(problem, servers)
+
+
+def _tile_cells(problem: Problem, strip_of: Array) -> int:
+    """The area of the strips, leaving out the files that nobody in a strip wants."""
+    widths = np.diff(union(problem.matrix, strip_of).indptr)
+    return int(np.bincount(strip_of[problem.row_sizes > 0]) @ widths)
 
 
 def _plan(problem: Problem, factors: Factors, server: Array) -> Plan:

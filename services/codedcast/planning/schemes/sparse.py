@@ -8,8 +8,9 @@ from codedcast.fields.base import Array
 from codedcast.planning.blocks import gather
 from codedcast.planning.factors import Factors, join, occurrences
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.clusters import Cluster, find_clusters
+from codedcast.planning.schemes.clusters import find_clusters
 from codedcast.planning.schemes.cover import cover
+from codedcast.planning.schemes.panels import Clusters
 from codedcast.planning.schemes.strips import code_strips
 from codedcast.planning.structure import pattern_order, places_in_order
 
@@ -17,28 +18,26 @@ from codedcast.planning.structure import pattern_order, places_in_order
 def clustered(problem: Problem) -> Iterator[Factors]:
     """With every cluster found, and without the poorer ones, which may not pay their way."""
     clusters = find_clusters(problem)
-    plain = max(problem.capacity, problem.fanout)
-    good = [cluster for cluster in clusters if cluster.worth >= plain + 1]
-    if clusters:
-        yield _with_clusters(problem, clusters)
-    if 0 < len(good) < len(clusters):
-        yield _with_clusters(problem, good)
+    good = clusters.worth >= max(problem.capacity, problem.fanout) + 1
+    if len(good):
+        yield _with_clusters(problem, clusters, np.ones_like(good))
+    # In a large matrix, the cover wastes so little of its slots that any cluster pays.
+    if good.any() and not good.all() and not (problem.large and problem.fill > 1 / 16):
+        yield _with_clusters(problem, clusters, good)
 
 
 def cheapest(problem: Problem) -> Factors:
     return min([cover(problem), *clustered(problem)], key=lambda factors: factors.rate)
 
 
-def _with_clusters(problem: Problem, clusters: list[Cluster]) -> Factors:
-    parts, left = [], np.ones(problem.matrix.nnz, bool)
-    for transposed in False, True:
-        group = np.full(problem.matrix.nnz, -1)
-        for number, cluster in enumerate(clusters):
-            if cluster.transposed == transposed:
-                group[cluster.entries] = number
-        parts.append(_code_as_strips(problem, group, transposed))
-        left &= group < 0
-    return join([*parts, cover(problem.only(left))])
+def _with_clusters(problem: Problem, clusters: Clusters, used: Array) -> Factors:
+    label = np.where(used[clusters.label], clusters.label, -1)
+    flipped = clusters.transposed[label]
+    coded = join(
+        _code_as_strips(problem, np.where(flipped == transposed, label, -1), transposed)
+        for transposed in (False, True)
+    )
+    return join([coded, cover(problem.only(label < 0), coded.rate)])
 
 
 def _code_as_strips(problem: Problem, group: Array, transposed: bool) -> Factors:

@@ -14,6 +14,7 @@ MOST_WOVEN = 48
 """Strips of a higher rank are only tiled: weaving them is slow, and rounds badly."""
 
 _WEAVING_RATES = 3
+_QUICKLY_WOVEN, _NEGLIGIBLE = 32, 0.012
 
 
 def tiled_rate(rank: Array | int, width: Array | int, capacity: int) -> Array:
@@ -58,7 +59,9 @@ def _code_rank(problem: Problem, strips: Blocks, rank: int) -> Factors:
     tile = rank + problem.capacity - 1
     tail = min(width, tile + width % tile)
     least, tiled = (int(rate(rank, tail, problem.capacity)) for rate in (strip_rate, tiled_rate))
-    if least == tiled:
+    # Among many zeros most windows are singular, so a high rank takes long to weave.
+    slow = problem.large and not problem.full and rank > _QUICKLY_WOVEN
+    if tiled - least <= slow * _NEGLIGIBLE * tiled_rate(rank, width, problem.capacity):
         return code_tiles(problem, strips.cut(height, tile))
     parts = []
     if width > tail:

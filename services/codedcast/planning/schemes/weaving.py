@@ -22,6 +22,7 @@ WORST_GROWTH = 48.0
 _SINGULAR = 1e9  # the cost of a window that can't make a column
 _LARGEST_TERM = 1e20  # more could overflow a float32 mix
 _TRIALS = 6
+_QUICK_RANK = 16  # above this, a trial takes milliseconds
 _ROUNDS_TO_IMPROVE = 6
 _ROUNDS_TO_SUCCEED = 14
 _BATCH_CELLS = 1 << 22
@@ -51,6 +52,7 @@ def _weave(
 
     # Which columns are pivots, and in what order, decides the windows. Search for good ones.
     random = np.random.default_rng(0)
+    most_trials = 2 if problem.large and not problem.full and rank > _QUICK_RANK else _TRIALS
     growth = np.full(count, np.inf)
     order, encoding = (
         np.zeros((count, width), np.int64),
@@ -62,7 +64,7 @@ def _weave(
         todo = todo[growth[todo] > (good if attempt < _ROUNDS_TO_IMPROVE else WORST_GROWTH)]
         if not len(todo):
             break
-        trials = _TRIALS if attempt else 1
+        trials = most_trials if attempt else 1
         strip = np.repeat(todo, trials)
         if attempt:
             trial = _swap_one(order[strip], rate, random)
