@@ -86,7 +86,7 @@ def run(
     from codedcast.data.params import load_params
     from codedcast.storage.results import check_results_path, save_results
 
-    check_results_path(out)
+    check_results_path(out, [params, *job.values()])
     job["params"] = load_params(params)
     result = _finish(broker, ca_file, job["servers"], lambda cluster: cluster.submit(**job))
     save_results(out, result)
@@ -113,7 +113,7 @@ def mapreduce(
     """
     from codedcast.storage.results import check_results_path, save_by_key, save_results
 
-    check_results_path(out, by_key=job["by_key"])
+    check_results_path(out, job.values(), by_key=job["by_key"])
     result = _finish(broker, ca_file, job["nodes"], lambda cluster: cluster.mapreduce(**job))
     (save_by_key if job["by_key"] else save_results)(out, result)
     show(result.report, as_json)

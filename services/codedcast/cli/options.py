@@ -69,7 +69,9 @@ def job_options(group: type, *only: str) -> Decorator[Any]:
     return together(*flags)
 
 
-files_option = option("--files", type=PATH, required=True, help="A folder, a .npy or a .npz.")
+files_option = option(
+    "--files", type=PATH, required=True, help="A folder, a quoted pattern, a .npy or a .npz."
+)
 function_option = option(
     "--function", metavar="MODULE:NAME", help="With none, a file is its own output."
 )

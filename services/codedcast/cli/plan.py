@@ -37,10 +37,9 @@ def plan(
     """
     from codedcast.api import planner
     from codedcast.data.demands import load_demands
-    from codedcast.storage.results import atomic_write, check_writable
+    from codedcast.storage.results import atomic_write, check_outputs
 
-    for path in filter(None, (save, plot)):
-        check_writable(path)
+    check_outputs([save, plot], [demands])
     loaded = load_demands(demands, how.pop("field"), how.pop("long"))
     if sweep:
         if save or how["servers"] or how["scheme"] != "auto":

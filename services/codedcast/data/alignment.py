@@ -8,14 +8,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.data.matrix import Demands
-from codedcast.data.names import Labels, as_text, listed, positions, suggestion
+from codedcast.data.names import Labels, as_text, listed, positions, quoted, suggestion
 from codedcast.data.tables.numerals import is_whole
 from codedcast.errors import InputError
+
+_TRANSPOSE = (
+    "Demands have a row for each user and a column for each file, so transpose them "
+    "(.T in Python), or swap the first two names of --long"
+)
 
 
 def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> list[int] | None:
     """Which of a library's `count` files each column of the demands means. None is by position."""
-    files, width = demands.files, demands.matrix.shape[1]
+    files, (height, width) = demands.files, demands.matrix.shape
     if files is None:
         targets = None
     elif names is None:
@@ -24,15 +29,15 @@ def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> l
         try:
             targets = _by_name(files, names)
         except InputError as error:
-            if demands.users and set(map(as_text, demands.users)) <= set(map(as_text, names)):
-                raise InputError(
-                    f"{error} The rows are named after files: transpose them"
-                ) from None
+            users = set(map(as_text, demands.users or ()))
+            if 2 * len(users.intersection(map(as_text, names))) > len(users):
+                raise InputError(f"{error} The rows are named after files. {_TRANSPOSE}") from None
             raise
     if targets is None and width != count:
+        hint = f". They have that many rows. {_TRANSPOSE}" if height == count else ""
         raise InputError(
             f"the demands have weights for {width:,} files, but there are {count:,}. "
-            "Unless both have names, they are matched by position"
+            f"Unless both have names, they are matched by position{hint}"
         )
     return targets
 
@@ -58,7 +63,7 @@ def _by_name(files: Labels, names: Sequence[object]) -> list[int]:
         if target is None:
             missing.append(file)
         elif demanded.setdefault(target, file) is not file:
-            raise InputError(f"{demanded[target]!r} and {file!r} name the same file")
+            raise InputError(f"{quoted(demanded[target])} and {quoted(file)} name the same file")
     if missing:
         raise InputError(
             f"the demands name {listed(missing)}, which {'match' if missing[1:] else 'matches'} "

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from codedcast.data.formats import from_path
 from codedcast.data.matrix import Demands
-from codedcast.data.names import as_text, positions, suggestion
-from codedcast.data.objects import from_object
+from codedcast.data.names import as_text, positions, quoted, suggestion
+from codedcast.data.objects import from_object, from_user_object
 from codedcast.data.reading import as_path, reading
 from codedcast.data.tables.long_tables import column_names
 from codedcast.errors import InputError
@@ -40,22 +40,26 @@ def load_demands(
 
 
 def load_user_demand(
-    path: str | os.PathLike[str], name: str, field: object, long: str | Sequence[str] | None = None
+    source: object, name: str, field: object, long: str | Sequence[str] | None = None
 ) -> Demands:
-    """One user's demand: from a file of its own weights, or from its row in a table of many."""
-    chosen = _plannable(field)
-    columns = column_names(long)
-    path = as_path(path)
+    """One user's demand: its own weights, or its row in a table of many, as an object or a path."""
+    chosen, columns = _plannable(field), column_names(long)
+    if not isinstance(source, str | os.PathLike):
+        return _own_row(from_user_object(source, name, chosen, columns), name)
+    path = as_path(source)
     with reading(path):
-        demands = from_path(path, chosen, columns, name)
-        height, width = demands.matrix.shape
-        if demands.users is None and width == 1 < height:
-            return replace(demands, matrix=demands.matrix.T.tocsr(), users=(name,), files=None)
-        row = 0
-        if demands.users is not None or height > 1:
-            rows = positions(demands.users or range(height), "user")
-            if as_text(name) not in rows:
-                hint = suggestion(as_text(name), list(rows))
-                raise InputError(f"it has no row for the user {name!r}. {hint}")
-            row = rows[as_text(name)]
-        return replace(demands, matrix=demands.matrix[row : row + 1], users=(name,))
+        return _own_row(from_path(path, chosen, columns, name), name)
+
+
+def _own_row(demands: Demands, name: str) -> Demands:
+    height, width = demands.matrix.shape
+    if demands.users is None and width == 1 < height:
+        return replace(demands, matrix=demands.matrix.T.tocsr(), users=(name,), files=None)
+    row = 0
+    if demands.users is not None or height > 1:
+        rows = positions(demands.users or range(height), "user")
+        if as_text(name) not in rows:
+            hint = suggestion(as_text(name), list(rows))
+            raise InputError(f"the demands have no row for the user {quoted(name)}. {hint}")
+        row = rows[as_text(name)]
+    return replace(demands, matrix=demands.matrix[row : row + 1], users=(name,))

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -11,18 +11,18 @@ from typing import Any
 
 from scipy import sparse
 
+from codedcast.data.compression import COMPRESSIONS, unpacked
 from codedcast.data.matrix import Demands, check_size, from_entries
 from codedcast.data.names import Labels, as_text, listed, positions
-from codedcast.data.objects import from_object, is_scalar
-from codedcast.data.reading import read_array, read_arrays
+from codedcast.data.objects import from_object, from_user_object
+from codedcast.data.reading import read_any_frame, read_array, read_arrays
 from codedcast.data.tables.layout import read_sheet
-from codedcast.data.tables.sheets import open_text
+from codedcast.data.tables.sheets import Sheet, open_text
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field
 from codedcast.fields.checks import EXACT_IN_FLOAT
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_NOT_READ = (".parquet", ".pkl", ".pickle", ".mat", ".h5", ".gz", ".zip", ".yaml", ".yml")
+_NOT_READ = (".pkl", ".pickle", ".mat", ".h5", ".yaml", ".yml", ".tar", ".tgz", ".zst", ".7z")
 
 
 def from_path(
@@ -34,23 +34,29 @@ def from_path(
         raise InputError("demands must be a regular file, not a folder or a pipe")
     suffix = path.suffix.lower()
     if suffix in _NOT_READ:
-        raise InputError(f"{suffix} is not read; use CSV, TSV, Excel, .npy, .npz, .mtx or JSON")
-    if suffix == ".npy":
-        return from_object(read_array(path), field, long)
-    if suffix == ".npz":
-        return from_object(_archive(path), field, long)
-    if suffix == ".json":
-        return _from_json(path, field, long, user)
-    if suffix in (".mtx", ".mm"):
-        return _from_matrix_market(path, field, long)
-    if suffix in _WORKBOOKS:
-        from codedcast.data.tables.workbooks import open_workbook
+        raise InputError(f"{suffix} is not read; use CSV, TSV or one of {', '.join(_READERS)}")
+    if suffix in COMPRESSIONS:
+        with unpacked(path) as inner:
+            return from_path(inner, field, long, user)
+    content = _READERS.get(suffix, lambda path, _: open_text(path))(path, field)
+    if isinstance(content, Sheet):
+        return read_sheet(content, field, long, user)
+    if user is None:
+        demands = from_object(content, field, long)
+    else:
+        demands = from_user_object(content, user, field, long)
+    if suffix == ".json":  # JSON's keys are always text, so its other names must be too.
+        return replace(demands, users=_texts(demands.users), files=_texts(demands.files))
+    return demands
 
-        return read_sheet(open_workbook(path), field, long, user)
-    return read_sheet(open_text(path), field, long, user)
+
+def _workbook(path: Path, _: Field) -> Sheet:
+    from codedcast.data.tables.workbooks import open_workbook
+
+    return open_workbook(path)
 
 
-def _archive(path: Path) -> object:
+def _archive(path: Path, _: Field) -> object:
     """A sparse matrix, a single matrix, or one 1-D array for each user."""
     arrays = read_arrays(path)
     if {"format", "shape", "data"} <= arrays.keys() and arrays["format"].dtype.kind in "SU":
@@ -71,7 +77,7 @@ def _archive(path: Path) -> object:
     return list(arrays.values()) if unnamed else arrays
 
 
-def _from_matrix_market(path: Path, field: Field, long: Sequence[str] | None) -> Demands:
+def _matrix_market(path: Path, field: Field) -> object:
     from scipy.io import mminfo, mmread
 
     # Text mode gives the reader the line ends that it expects, and drops a byte-order mark.
@@ -85,8 +91,8 @@ def _from_matrix_market(path: Path, field: Field, long: Sequence[str] | None) ->
     values = matrix.data if layout == "coordinate" else matrix
     if field.name != REAL.name and kind == "real" and (abs(values) >= EXACT_IN_FLOAT).any():
         raise InputError("its large weights would be rounded; declare it 'integer', not 'real'")
-    if layout != "coordinate" or long is not None:
-        return from_object(matrix, field, long)
+    if layout != "coordinate":
+        return matrix
     return from_entries(matrix.row, matrix.col, matrix.data, (users, files), field)
 
 
@@ -103,16 +109,12 @@ def _check_entries(data: bytes, layout: str, kind: str) -> None:
         raise InputError(f"line {line}, {bad[1].decode()!r:.60}, is not a valid {kind} entry")
 
 
-def _from_json(path: Path, field: Field, long: Sequence[str] | None, user: str | None) -> Demands:
-    value = json.loads(
+def _json(path: Path, field: Field) -> object:
+    return json.loads(
         path.read_bytes(),
         object_pairs_hook=_without_repeats,
         parse_float=float if field.name == REAL.name else _whole_if_exact,
     )
-    if user is not None and isinstance(value, dict) and all(map(is_scalar, value.values())):
-        value, long = {user: value}, None
-    demands = from_object(value, field, long)
-    return replace(demands, users=_texts(demands.users), files=_texts(demands.files))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -128,3 +130,17 @@ def _whole_if_exact(text: str) -> int | float:
 
 def _texts(labels: Labels | None) -> Labels | None:
     return labels and tuple(map(as_text, labels))
+
+
+_READERS: dict[str, Callable[[Path, Field], object]] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook),
+    **dict.fromkeys((".parquet", ".pq"), lambda path, _: read_any_frame(path)),
+    **dict.fromkeys((".mtx", ".mm"), _matrix_market),
+    ".npy": lambda path, _: read_array(path),
+    ".npz": _archive,
+    ".json": _json,
+}
+"""To add a format, add its reader here. It gives a `Sheet`, or anything that `from_object` takes.
+
+A file with any other extension is read as delimited text.
+"""

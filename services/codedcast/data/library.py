@@ -1,61 +1,142 @@
 """The files that a job's function is applied to, from whatever form they come in."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from codedcast.data.matrix import MAX_NAMES
-from codedcast.data.names import as_text, positions
-from codedcast.data.reading import as_path, read_array, read_arrays, reading
+from codedcast.data.folders import is_pattern, list_folder, read_file
+from codedcast.data.frames import axis_labels, columnar, dimension_labels, is_instance
+from codedcast.data.names import MAX_NAMES, Labels, as_text, listed, positions
+from codedcast.data.reading import VALUE_READERS, as_path, read_value, reading
+from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 
-_LITTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
+_IMMUTABLE = frozenset({bool, int, float, complex, str, bytes, type(None)})
+
+
+class Lazy(Sequence[Any]):
+    """`get(key)` for each key, computed when it is asked for and never kept.
+
+    So a file that nobody wants is never read, and a source may give each file in the same buffer.
+    """
+
+    def __init__(self, get: Callable[[Any], object], keys: Sequence[Any]) -> None:
+        self._get, self._keys = get, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._get, self._keys)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        key = self._keys[index]
+        return Lazy(self._get, key) if isinstance(index, slice) else self._get(key)
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Files in order, with their names if they have any."""
+    """A job's files in order, with their names if they have any. It lasts until they are sent."""
 
     values: Sequence[object]
     names: tuple[str, ...] | None
 
+    paths: Sequence[Path] | None = None
+    """Where each file is, if they are those of a folder."""
+
+    parsed: bool = False
+    """Whether each path is parsed by its format, as those that a pattern matches are."""
+
+    columns: "Library | None" = None
+    """If the files are the rows of a table whose columns have names: those columns as files."""
+
+    def take(self, wanted: Sequence[int]) -> "Library":
+        """The files at these positions. Those that had no names are named by their positions."""
+        names = tuple(self.names[at] if self.names else str(at) for at in wanted)
+        paths = self.paths and [self.paths[at] for at in wanted]
+        return Library(Lazy(self.values.__getitem__, wanted), names, paths, self.parsed)
+
+    def named_by(self, labels: Labels | None) -> "Library":
+        """A table's rows or its columns, whichever the demands' `labels` name."""
+        if self.columns is None or labels is None:
+            return self
+        wanted = set(map(as_text, labels))
+        rows, columns = (
+            len(wanted.intersection(map(as_text, it.names or range(len(it.values)))))
+            for it in (self, self.columns)
+        )
+        if rows == columns == len(wanted) and not self._is_symmetric():
+            raise InputError(
+                f"the demands name {listed(labels)}, which are both rows and columns of the files. "
+                "Give the files as a mapping: dict(table.items()) or dict(table.iterrows())"
+            )
+        return self.columns if columns > rows else self
+
+    def check_rows_are_files(self) -> None:
+        """For a job whose demands come later, when it is too late to choose the columns."""
+        columns = self.columns
+        if not columns or len(columns.values) != len(self.values) or self._is_symmetric():
+            return
+        if not self.names or set(self.names) == set(columns.names or ()):
+            raise InputError(
+                "the files are a square table, so users could mean its rows or its columns. "
+                "Give them as a mapping: dict(table.items()) or dict(table.iterrows())"
+            )
+
+    def _is_symmetric(self) -> bool:
+        if self.columns is None or self.columns.names != self.names:
+            return False
+        pairs: Iterable[tuple[Any, Any]] = zip(self.values, self.columns.values, strict=True)
+        return all(np.array_equal(row, column) for row, column in pairs)
+
 
 def load_library(source: object) -> Library:
-    """Check files given as a sequence, an array, a mapping by name, a folder, a .npy or a .npz."""
+    """Check files given as a sequence, an array, a table, a mapping by name, or a path."""
     if not isinstance(source, str | os.PathLike):
         return _from_object(source)
     path = as_path(source)
     with reading(path):
         if path.is_dir():
-            return _from_folder(path)
+            return _from_paths(list_folder(path), parsed=False)
+        if is_pattern(path):
+            return _from_paths(list_folder(path.parent, path.name), parsed=True)
         path.stat()
-        if path.suffix.lower() == ".npy":
-            return _from_object(read_array(path))
-        if path.suffix.lower() == ".npz":
-            return _from_object(read_arrays(path))
-        raise InputError("files must be a folder, a .npy or a .npz")
+        if path.suffix.lower() not in VALUE_READERS:
+            raise InputError(f"files must be a folder, a pattern, or {', '.join(VALUE_READERS)}")
+        return _from_object(read_value(path))
+
+
+def _from_paths(paths: dict[str, Path], *, parsed: bool) -> Library:
+    def read(path: Path) -> object:
+        with reading(path):
+            known = parsed and path.suffix.lower() in VALUE_READERS
+            return read_value(path) if known else read_file(path)
+
+    _check_count(len(paths))
+    in_order = list(paths.values())
+    return Library(Lazy(read, in_order), tuple(paths), in_order, parsed)
 
 
 def _from_object(source: Any) -> Library:
     if isinstance(source, Mapping):
         _check_count(len(source))
-        positions(source, "file")
-        return Library(tuple(source.values()), tuple(map(str, source)))
-    if hasattr(source, "iloc"):
-        return _from_pandas(source)
+        keys = tuple(source)
+        plain = type(source) is dict
+        return _named(tuple(source.values()) if plain else Lazy(source.__getitem__, keys), keys)
+    if (table := _from_table(source)) is not None:
+        return table
     if sparse.issparse(source):
         raise InputError("files can't be one sparse matrix; give a dense array or a list")
     if isinstance(source, Set):
         raise InputError("files can't be a set, which has no order; give a list or a mapping")
     if (
-        isinstance(source, bytes | bytearray)
+        isinstance(source, str | bytes | bytearray)
         or not isinstance(source, Iterable)
         or getattr(source, "ndim", None) == 0
     ):
@@ -63,21 +144,59 @@ def _from_object(source: Any) -> Library:
             "files must be a sequence, an array with a first axis, a mapping or a path, "
             f"not a single {type(source).__name__}"
         )
-    if isinstance(source, np.matrix):
-        source = np.asarray(source)
-    if isinstance(source, list) or not isinstance(source, np.ndarray | Sequence):
-        source = tuple(islice(source, MAX_NAMES + 1))
-    _check_count(len(source))
-    return Library(source, None)
+    if not isinstance(source, np.ndarray | Sequence):
+        source = _copies(islice(source, MAX_NAMES + 1))
+    return _named(source, None)
 
 
-def _from_pandas(table: Any) -> Library:
-    """Rows are files, as for an array; iterating over a DataFrame would give its titles."""
-    labels = table.index.tolist()
-    _check_count(len(labels))
-    positions(labels, "file")
-    named = labels != list(range(len(labels)))
-    return Library(table.to_numpy(), tuple(map(str, labels)) if named else None)
+def _copies(files: Iterable[Any]) -> list[object]:
+    """Copy each file before the next is asked for, since an iterator may refill one buffer."""
+    copies: list[object] = []
+    for file in files:
+        try:
+            if type(file) is np.ndarray and not file.dtype.hasobject:
+                file = file.copy()
+            elif type(file) not in _IMMUTABLE:
+                file = unpack_plain(pack_plain(file))
+        except InputError as error:
+            raise InputError(f"file {len(copies)}: {error}") from error
+        copies.append(file)
+    return copies
+
+
+def _from_table(table: Any) -> Library | None:
+    """Rows are files, as for an array. Iterating over a table would give its titles or columns."""
+    if is_instance(table, "pandas", "Series"):
+        numeric = isinstance(table.dtype, np.dtype) and table.dtype.kind in "biufc"
+        return _named(table.to_numpy() if numeric else list(table), _row_labels(table.index))
+    if is_instance(table, "pandas", "DataFrame"):
+        rows, labels = table.to_numpy(), _row_labels(table.index)
+        titles, column = axis_labels(table.columns), lambda at: table.iloc[:, at]
+    elif is_instance(table, "xarray", "DataArray") and table.ndim:
+        rows, labels = Lazy(table.__getitem__, range(len(table))), dimension_labels(table, 0)
+        titles = dimension_labels(table, 1) if table.ndim > 1 else None
+        column = lambda at: table[:, at]  # noqa: E731
+    elif (frame := columnar(table)) is not None:
+        rows, labels = frame.to_numpy(), None
+        titles, column = tuple(frame.columns), lambda at: frame[:, at].to_native()
+    else:
+        return None
+    columns = None
+    if titles and len(set(map(as_text, titles))) == len(titles):
+        columns = Library(Lazy(column, range(len(titles))), tuple(map(str, titles)))
+    return _named(rows, labels, columns)
+
+
+def _row_labels(index: Any) -> Labels | None:
+    labels = tuple(index.tolist())
+    return None if labels == tuple(range(len(labels))) else labels
+
+
+def _named(values: Any, labels: Labels | None, columns: Library | None = None) -> Library:
+    _check_count(len(values))
+    positions(labels or (), "file")
+    names = None if labels is None else tuple(map(str, labels))
+    return Library(values, names, columns=columns)
 
 
 def _check_count(count: int) -> None:
@@ -85,51 +204,3 @@ def _check_count(count: int) -> None:
         raise InputError("there are no files")
     if count > MAX_NAMES:
         raise InputError(f"there are more files than the limit of {MAX_NAMES:,}")
-
-
-def _from_folder(folder: Path) -> Library:
-    from natsort import natsorted
-
-    found = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "~$")) or path.name.endswith("~"):
-            continue
-        if path.name.lower() in _LITTER or path.is_dir():
-            continue
-        if not path.is_file():
-            raise InputError(f"{path.name!r} is a broken link, or not a regular file")
-        found.append(path)
-    stems = Counter(as_text(path.stem) for path in found)
-    paths: dict[str, Path] = {}
-    for path in found:
-        whole = path.stem if stems[as_text(path.stem)] == 1 else path.name
-        # A name that is not valid UTF-8 could not be sent or printed as it is.
-        name = as_text(os.fsencode(whole).decode(errors="backslashreplace"))
-        if paths.setdefault(name, path) is not path:
-            raise InputError(f"{paths[name].name!r} and {path.name!r} would both be {name!r}")
-    if not paths:
-        raise InputError("the folder has no files; hidden files and subfolders are not read")
-    _check_count(len(paths))
-    names = tuple(natsorted(paths))
-    return Library(_OnDisk([paths[name] for name in names]), names)
-
-
-class _OnDisk(Sequence[object]):
-    """Reads each file when it is asked for, so that one which nobody wants is never read."""
-
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    @overload
-    def __getitem__(self, index: int) -> object: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[object]: ...
-    def __getitem__(self, index: int | slice) -> object:
-        if isinstance(index, slice):
-            return _OnDisk(self._paths[index])
-        path = self._paths[index]
-        with reading(path):
-            return read_array(path) if path.suffix.lower() == ".npy" else path.read_bytes()

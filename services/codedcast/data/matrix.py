@@ -6,21 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from codedcast.data.names import Labels, positions
+from codedcast.data.names import MAX_NAMES, Labels, positions, quoted
 from codedcast.errors import InputError
 from codedcast.fields import Field
 from codedcast.fields.base import Array
 
-MAX_NAMES = 10_000_000
-"""The most users, and the most files."""
-
 MAX_WEIGHTS = 500_000_000
 """The most weights that a source may spell out, whether or not they are zero."""
+
+_FILL_HINT = (
+    ". If a missing cell means no weight, as in a pivot, fill it first: "
+    "fillna(0) in pandas and xarray, or fill_null(0) in polars"
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Demands:
-    """Each user's weight for each file."""
+    """Each user's weight for each file, checked. It belongs to whoever loaded it."""
 
     matrix: csr_array
     """Users × files, with sorted indices and no stored zeros. Shared with no caller's data."""
@@ -45,7 +47,7 @@ def check_size(users: int, files: int, weights: int) -> None:
 
 
 def checked_weights(values: Array, field: Field, place: Callable[[int], str]) -> Array:
-    """`field.weights` of flat values. An error names the place of the first bad one."""
+    """`field.weights` of flat values. On an error, bisect to name the first bad one."""
     try:
         return field.weights(values)
     except InputError as error:
@@ -60,7 +62,8 @@ def checked_weights(values: Array, field: Field, place: Callable[[int], str]) ->
     try:
         field.weights(values[start:stop].reshape(()) if stop else values)
     except InputError as error:
-        cause = InputError(f"{place(start)}: {error}")
+        missing = stop and str(values[start]) in ("nan", "None", "<NA>")
+        cause = InputError(f"{place(start)}: {error}{_FILL_HINT if missing else ''}")
     raise cause
 
 
@@ -130,4 +133,5 @@ def _labelled(
 
 
 def _pair(row: int, column: int, users: Labels | None, files: Labels | None) -> str:
-    return f"user {users[row] if users else row!r}, file {files[column] if files else column!r}"
+    user, file = users[row] if users else row, files[column] if files else column
+    return f"user {quoted(user)}, file {quoted(file)}"

@@ -1,4 +1,4 @@
-"""When two names of users or files are the same, and how messages speak of them."""
+"""When two names of users or files are the same, and how messages quote them."""
 
 import difflib
 import unicodedata
@@ -8,7 +8,14 @@ from codedcast.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
-_MOST_COMPARED = 20_000  # difflib takes microseconds a name
+MAX_NAMES = 1_000_000
+"""The most users, and the most files, in demands, in a plan and in a job."""
+
+MAX_NAME_LENGTH = 10_000
+"""The most characters in a name. Any such name fits in the 65,535 bytes of a key in a .npz."""
+
+_LONGEST_QUOTE = 80
+_MOST_COMPARED = 20_000  # difflib takes microseconds for each name.
 
 
 def as_text(label: object) -> str:
@@ -16,18 +23,31 @@ def as_text(label: object) -> str:
     return unicodedata.normalize("NFC", str(label).strip())
 
 
+def quoted(value: object) -> str:
+    """The value's repr, with its middle left out if it is too long for a message."""
+    text, half = repr(value), _LONGEST_QUOTE // 2
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:half]}…{text[-half:]}"
+
+
 def positions(labels: Iterable[object], kind: str) -> dict[str, int]:
-    """Each name's position, by its text. A repeated name is an error."""
+    """Each name's position, by its text. A name that is repeated or too long is an error."""
     found: dict[str, int] = {}
     for position, label in enumerate(labels):
         if found.setdefault(as_text(label), position) != position:
-            raise InputError(f"the {kind} {label!r} is repeated; each {kind} needs its own name")
+            raise InputError(
+                f"the {kind} {quoted(label)} is repeated; each {kind} needs its own name"
+            )
+    if len(longest := max(found, key=len, default="")) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"the name of the {kind} {quoted(longest)} has {len(longest):,} characters; "
+            f"the limit is {MAX_NAME_LENGTH:,}"
+        )
     return found
 
 
 def listed(labels: Sequence[object], most: int = 5) -> str:
     """The first few names, for a message."""
-    shown = ", ".join(repr(label) for label in labels[:most])
+    shown = ", ".join(map(quoted, labels[:most]))
     return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
 
 
@@ -35,5 +55,6 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     """A sentence that offers the known names nearest to `name`, or else the first few."""
     loose = name.casefold().lstrip("0")
     near = [other for other in known if other.casefold().lstrip("0") == loose]
-    near = near or difflib.get_close_matches(name, known[:_MOST_COMPARED])
+    if not near and len(name) <= _LONGEST_QUOTE:
+        near = difflib.get_close_matches(name, known[:_MOST_COMPARED])
     return f"Did you mean {listed(near)}?" if near else f"The names are {listed(known)}."

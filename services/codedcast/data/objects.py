@@ -1,7 +1,7 @@
-"""Demands from Python objects: arrays, lists, sparse matrices, mappings and pandas tables."""
+"""Demands from Python objects: arrays, lists, sparse matrices, mappings and labelled tables."""
 
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,31 +9,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codedcast.data.matrix import (
-    Demands,
-    check_size,
-    from_dense,
-    from_entries,
-    from_pairs,
-)
-from codedcast.data.names import Labels, positions
+from codedcast.data import frames
+from codedcast.data.frames import is_instance
+from codedcast.data.matrix import Demands, check_size, from_dense, from_entries, from_pairs
+from codedcast.data.names import positions, quoted
 from codedcast.data.tables import long_tables
-from codedcast.data.tables.numerals import is_name
+from codedcast.data.values.tensors import tensor_library, to_numpy
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Field, field_of
 from codedcast.fields.base import Array
-from codedcast.fields.checks import EXACT_IN_FLOAT, WEIGHT, numeric_array
-
-_SAMPLE_ROWS = 1000
-_WIDEST_LONG_TABLE = 100
+from codedcast.fields.checks import WEIGHT, numeric_array
 
 
 def from_object(source: Any, field: Field | None, long: Sequence[str] | None) -> Demands:
     """Check any in-memory form of demands. With no `field`, take their own or the reals."""
-    if _is_pandas(source, "DataFrame"):
-        return _from_frame(source, field or REAL, long)
-    if isinstance(source, list | tuple) and source and all(map(_names_files, source)):
-        records = [dict(record.items()) for record in source]
+    if (table := frames.from_table(source, field or REAL, long)) is not None:
+        return table
+    if isinstance(source, list | tuple) and (records := _records(source)):
         return _from_records(records, _own_field(records, field) or REAL, long)
     if long is not None:
         raise InputError("--long (long=) names columns, and these demands are not such a table")
@@ -43,16 +35,35 @@ def from_object(source: Any, field: Field | None, long: Sequence[str] | None) ->
         return replace(source, matrix=checked.matrix, field=field)
     if sparse.issparse(source):
         return _from_sparse(source, field)
-    if _is_pandas(source, "Series"):
-        return _from_series(source, field)
+    if is_instance(source, "pandas", "Series"):
+        return frames.from_series(source, field)
+    if is_instance(source, "xarray", "DataArray"):
+        return frames.from_data_array(source, field)
     if isinstance(source, Mapping):
         return _from_mapping(source, field)
+    if hasattr(source, "_asdict") and all(map(is_scalar, source)):
+        return from_dense(_as_array(list(source), field), field, None, source._fields)
     if isinstance(source, Sequence) or hasattr(source, "__array__"):
         return from_dense(_as_array(source, field), field)
     raise InputError(
         "demands must be a matrix, a DataFrame, {user: {file: weight}} or a path, "
         f"not {type(source).__name__}"
     )
+
+
+def from_user_object(source: Any, user: str, field: Field, long: Sequence[str] | None) -> Demands:
+    """`from_object`, where the source may also hold only the weights of `user`."""
+    if isinstance(source, Mapping) and all(map(is_scalar, source.values())):
+        if not source:  # A user who wants nothing names no file, so any files will do.
+            return Demands(
+                sparse.csr_array((1, 0), dtype=field.weights([0]).dtype), field, None, ()
+            )
+        return _from_mapping({user: source}, _own_field(source, field) or field)
+    listing = None if long else frames.as_file_list(source)
+    if listing is not None:
+        files, weights = listing
+        return frames.from_columns([user] * len(files), files, weights, field)
+    return from_object(source, field, long)
 
 
 def is_scalar(value: object) -> bool:
@@ -62,13 +73,29 @@ def is_scalar(value: object) -> bool:
     )
 
 
-def _is_pandas(value: object, kind: str) -> bool:
-    # Whoever holds a pandas object has imported pandas; nobody else should pay for it.
-    return isinstance(value, getattr(sys.modules.get("pandas"), kind, ()))
+def _by_file(want: Any) -> Any:
+    """One user's weights as something with `items()`, or None if they don't name their files."""
+    if isinstance(want, int | float | list | np.ndarray):
+        return None
+    if isinstance(want, Mapping) or is_instance(want, "pandas", "Series"):
+        return want
+    if hasattr(want, "_asdict"):
+        return want._asdict()
+    if is_instance(want, "xarray", "DataArray") and want.ndim == 1:
+        labels = frames.dimension_labels(want, 0)
+        positions(labels or (), "file")
+        return labels and dict(zip(labels, want.to_numpy().tolist(), strict=True))
+    if is_instance(want, "pandas", "DataFrame") or frames.columnar(want) is not None:
+        raise InputError("a user's weights can't be a table; give one table of all users")
+    return None
 
 
-def _names_files(want: object) -> bool:
-    return isinstance(want, Mapping) or _is_pandas(want, "Series")
+def _records(rows: Sequence[Any]) -> list[dict[Any, Any]]:
+    """The rows as dicts if they name their cells, and otherwise none."""
+    named = [row for row in map(_by_file, rows) if row is not None]
+    if 0 < len(named) < len(rows):
+        raise InputError("some users name their files and some do not; use one form for all")
+    return [dict(row.items()) for row in named]
 
 
 def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | None:
@@ -89,6 +116,10 @@ def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | N
 
 
 def _as_array(values: Any, field: Field) -> Array:
+    if tensor_library(values):
+        values = to_numpy(values)
+    if isinstance(values, np.ndarray) and values.dtype.type.__module__ == "ml_dtypes":
+        values = values.astype(np.float64)
     try:
         return numeric_array(values, WEIGHT, field.name)
     except InputError:
@@ -118,20 +149,22 @@ def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
     for user, want in demands.items():
         if is_scalar(want):
             raise InputError(
-                f"user {user!r} has {want!r}, not weights; write {{user: {{file: weight}}}}"
+                f"user {quoted(user)} has {quoted(want)}, not weights; "
+                "write {user: {file: weight}}"
             )
-    named = [_names_files(want) for want in wants]
+    by_file = list(map(_by_file, wants))
+    named = [want is not None for want in by_file]
     if not any(named):
         return from_dense(_as_array(wants, field), field, users)
     if not all(named):
         raise InputError(
-            f"user {users[named.index(True)]!r} names its files, but user "
-            f"{users[named.index(False)]!r} does not; use one form for all"
+            f"user {quoted(users[named.index(True)])} names its files, but user "
+            f"{quoted(users[named.index(False)])} does not; use one form for all"
         )
-    pairs = [pair for want in wants for pair in want.items()]
+    pairs = [pair for want in by_file for pair in want.items()]
     files: dict[Hashable, int] = {}
     columns = long_tables.numbered((file for file, _ in pairs), files)
-    rows = np.repeat(np.arange(len(users)), [len(want) for want in wants])
+    rows = np.repeat(np.arange(len(users)), [len(want) for want in by_file])
     weights = _flat([weight for _, weight in pairs], field)
     return from_pairs(rows, columns, weights, field, users, tuple(files))
 
@@ -139,7 +172,7 @@ def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
 def _flat(weights: list[Any], field: Field) -> Array:
     for weight in weights:
         if not isinstance(weight, int | float) and not is_scalar(weight):
-            raise InputError(f"a weight must be one number, not {weight!r:.60}")
+            raise InputError(f"a weight must be one number, not {quoted(weight)}")
     return _as_array(weights, field)
 
 
@@ -147,91 +180,18 @@ def _from_records(
     records: Sequence[Mapping[Any, Any]], field: Field, long: Sequence[str] | None
 ) -> Demands:
     """A table as a list of rows, or else one {file: weight} for each unnamed user."""
-    first = records[:_SAMPLE_ROWS]
+    first = records[: frames.SAMPLE_ROWS]
     header = list(dict.fromkeys(name for record in first for name in record))
-    chosen = _long_columns(header, ([row.get(name, "") for name in header] for row in first), long)
+    sample = ([row.get(name, "") for name in header] for row in first)
+    chosen = frames.long_columns(header, sample, long)
     if chosen is not None:
         users, files, weights = ([record.get(header[at]) for record in records] for at in chosen)
-        return _from_columns(users, files, _flat(weights, field), field)
-    key = next(filter(_heads_users, header), None)
+        return frames.from_columns(users, files, _flat(weights, field), field)
+    key = next(filter(frames.heads_users, header), None)
     if key is None:
         return replace(_from_mapping(dict(enumerate(records)), field), users=None)
     names = [record.get(key) for record in records]
-    _numbered_names(names, "user")
+    frames.numbered_names(names, "user")
     positions(names, "user")
     wants = ({file: weight for file, weight in row.items() if file != key} for row in records)
     return _from_mapping(dict(zip(names, wants, strict=True)), field)
-
-
-def _heads_users(title: object) -> bool:
-    return bool(long_tables.USER_HEADING.fullmatch(long_tables.heading(str(title))))
-
-
-def _long_columns(
-    header: list[Any], rows: Iterable[Iterable[Any]], long: Sequence[str] | None
-) -> long_tables.Columns | None:
-    if long is None and len(header) > _WIDEST_LONG_TABLE:
-        return None
-    sample = [[str(cell) for cell in row] for row in rows] if long is None else []
-    return long_tables.find_columns([str(title) for title in header], sample, long)
-
-
-def _numbered_names(labels: list[Any], kind: str) -> tuple[Array, Labels]:
-    names: dict[Hashable, int] = {}
-    numbers = long_tables.numbered(labels, names)
-    for name, number in names.items():
-        if name is None or str(name).strip() in ("", "nan", "<NA>", "NaT"):
-            raise InputError(f"row {np.argmax(numbers == number)}, counted from 0, names no {kind}")
-    return numbers, tuple(names)
-
-
-def _from_columns(users: list[Any], files: list[Any], weights: Array, field: Field) -> Demands:
-    rows, user_names = _numbered_names(users, "user")
-    columns, file_names = _numbered_names(files, "file")
-    demands = from_pairs(rows, columns, weights, field, user_names, file_names)
-    long_tables.refuse_respellings(demands)
-    return demands
-
-
-def _from_series(series: Any, field: Field) -> Demands:
-    if series.index.nlevels == 2:
-        users, files = (series.index.get_level_values(level).tolist() for level in (0, 1))
-        return _from_columns(users, files, series.to_numpy(), field)
-    return from_dense(series.to_numpy(), field, None, _axis_labels(series.index))
-
-
-def _from_frame(frame: Any, field: Field, long: Sequence[str] | None) -> Demands:
-    check_size(len(frame), len(frame.columns), 0)
-    titles = frame.columns.tolist()
-    # An index of integers may be what is left of row numbers, after sorting or filtering.
-    numbered_rows = frame.index.dtype.kind in "iu" and frame.index.name is None
-    if long is not None or (numbered_rows and any(isinstance(title, str) for title in titles)):
-        chosen = _long_columns(titles, _first_rows(frame), long)
-        if chosen is not None:
-            user, file, weight = (frame.iloc[:, at] for at in chosen)
-            return _from_columns(user.tolist(), file.tolist(), weight.to_numpy(), field)
-        first = frame.iloc[:, 0].tolist()
-        if _heads_users(titles[0]) or all(isinstance(x, str) and is_name(x) for x in first):
-            _numbered_names(first, "user")
-            frame = frame.iloc[:, 1:].set_axis(first)
-    users, files = _axis_labels(frame.index), _axis_labels(frame.columns)
-    if hasattr(frame, "sparse") and all(dtype.fill_value == 0 for dtype in frame.dtypes):
-        entries = frame.sparse.to_coo()
-        return from_entries(
-            entries.row, entries.col, entries.data, frame.shape, field, users, files
-        )
-    values = frame.to_numpy()
-    if values.dtype.kind in "fc" and (np.abs(values) >= EXACT_IN_FLOAT).any():
-        values = frame.astype(object).to_numpy()
-    return from_dense(values, field, users, files)
-
-
-def _first_rows(frame: Any) -> Iterator[Any]:
-    yield from frame.head(_SAMPLE_ROWS).itertuples(index=False, name=None)
-
-
-def _axis_labels(axis: Any) -> Labels | None:
-    if _is_pandas(axis, "RangeIndex") and axis.start == 0 and axis.step == 1:
-        return None
-    labels: list[Hashable] = axis.tolist()
-    return tuple(labels)

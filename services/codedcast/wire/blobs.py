@@ -1,15 +1,17 @@
 """Blobs are named byte strings: files, and the values and multicasts of a MapReduce job."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from blake3 import blake3
 
+from codedcast.errors import InputError
 from codedcast.wire import pb
 from codedcast.wire.packet import Buffer, Packet
 
 KEY_BYTES = 16
 _MOST_PER_PACKET = 4096
+_HASHED_AT_ONCE = 4 << 20
 
 
 def content_key(data: Buffer) -> bytes:
@@ -21,9 +23,49 @@ def with_params(keys: Iterable[bytes], params: bytes) -> list[bytes]:
     return [*keys, params] if params else list(keys)
 
 
+def cut(data: Buffer, step: int) -> Iterator[Buffer]:
+    view = memoryview(data)
+    return (view[offset : offset + step] for offset in range(0, len(view), step))
+
+
+class Streamed:
+    """A blob that stays on the client's disk, and is read whenever the master asks for it.
+
+    `read(step)` gives its bytes in pieces of `step`. They are read once now, to find the key.
+    """
+
+    def __init__(self, read: Callable[[int], Iterator[Buffer]], name: str) -> None:
+        self._read, self._name = read, name
+        hasher, self._size = blake3(), 0
+        for piece in read(_HASHED_AT_ONCE):
+            hasher.update(piece)
+            self._size += len(piece)
+        self.key = hasher.digest(KEY_BYTES)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def cut(self, step: int) -> Iterator[Buffer]:
+        """The pieces. The last is held back unless they all still hash to the key."""
+        hasher, left = blake3(), self._size
+        for piece in self._read(step):
+            hasher.update(piece)
+            left -= len(piece)
+            if left <= 0:
+                break
+            yield piece
+        if left or hasher.digest(KEY_BYTES) != self.key:
+            raise InputError(f"{self._name} changed while the job was being sent; submit it again")
+        yield piece
+
+
+def key_of(data: Buffer | Streamed) -> bytes:
+    return data.key if isinstance(data, Streamed) else content_key(data)
+
+
 class Blob(NamedTuple):
     key: bytes
-    data: Buffer
+    data: Buffer | Streamed
     transmissions: int = 0
 
 
@@ -42,21 +84,24 @@ def pieces(blobs: Iterable[Blob], piece_bytes: int, job: str = "") -> Iterator[P
         return Packet(header, payload)
 
     small: list[Blob] = []
+    contents: list[Buffer] = []
     held, enough = 0, piece_bytes // 2
     large = min(enough, 1 << 16)
     for blob in blobs:
-        size = len(blob.data)
+        data, size = blob.data, len(blob.data)
         if size >= large:
-            for offset in range(0, size, piece_bytes):
-                yield packet([blob], memoryview(blob.data)[offset : offset + piece_bytes], offset)
+            parts = data.cut(piece_bytes) if isinstance(data, Streamed) else cut(data, piece_bytes)
+            for number, part in enumerate(parts):
+                yield packet([blob], part, number * piece_bytes)
             continue
         small.append(blob)
+        contents.append(b"".join(data.cut(size)) if isinstance(data, Streamed) else data)
         held += size
         if held >= enough or len(small) == _MOST_PER_PACKET:
-            yield packet(small, b"".join(blob.data for blob in small))
-            small, held = [], 0
+            yield packet(small, b"".join(contents))
+            small, contents, held = [], [], 0
     if small:
-        yield packet(small, b"".join(blob.data for blob in small))
+        yield packet(small, b"".join(contents))
 
 
 def multicast_key(attempt: int, name: str) -> bytes:

@@ -2,12 +2,12 @@
 
 import math
 
+from codedcast.data.names import MAX_NAMES
 from codedcast.errors import InputError
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
 
-MOST_FILES = 1_000_000
-MOST_HOSTED_USERS = 1_000_000
+MOST_FILES = MOST_HOSTED_USERS = MAX_NAMES
 MOST_USER_SERVICES = 20_000
 MOST_ACTIVE_JOBS = 10_000
 

@@ -16,7 +16,12 @@ __all__ = ["decode", "encode", "encode_packed", "flatten", "pack_plain", "restor
 
 BYTES_TAG, _PLAIN_TAG = b"b", b"p"
 _HUGE_BYTES = 4 << 20
-_BINARY_FORMS = {bytes: "", bytearray: "bytearray", memoryview: "memoryview", np.bytes_: "bytes_"}
+_BINARY_FORMS: dict[Any, str] = {
+    bytes: "",
+    bytearray: "bytearray",
+    memoryview: "memoryview",
+    np.bytes_: "bytes_",
+}
 _BINARY_TYPES: dict[str, Callable[[bytes], Any]] = {
     form: kind for kind, form in _BINARY_FORMS.items()
 }

@@ -125,7 +125,7 @@ def test_matrix_market_with_other_line_ends_and_a_large_integer(write):
         (".json", "[1, 2,]", "line 1"),
         (".json", '"other.csv"', "shape"),
         (".json", "3", "not int"),
-        (".parquet", "PAR1", "not read"),
+        (".parquet", "PAR1", "not a valid .parquet"),
         *[
             (suffix, text, f"demands{suffix}")
             for suffix in (".npy", ".npz", ".mtx", ".json", ".xlsx", ".xls", ".ods")

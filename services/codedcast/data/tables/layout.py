@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codedcast.data.matrix import Demands
-from codedcast.data.names import as_text, listed
+from codedcast.data.names import as_text, listed, quoted
+from codedcast.data.tables.annotations import without_closing_notes, without_descriptions
 from codedcast.data.tables.long_tables import (
     FILE_HEADING,
     USER_HEADING,
@@ -33,6 +34,7 @@ def read_sheet(
 ) -> Demands:
     """The demands in a sheet. With `user`, it may also be that one user's list of weights."""
     sample = _without_preamble(sheet.sample(), long)
+    sheet, sample = without_descriptions(*without_closing_notes(sheet, sample))
     number, first = sample[0]
     width = _width(sheet, sample)
     grid = [(cells + [""] * width)[:width] for _, cells in sample]
@@ -202,8 +204,8 @@ def _user_column(
         return first
     if len(columns[first]) > 1 and _could_be_ids(columns[first]):
         raise InputError(
-            f"{sheet.cell(number, first)}: the column {header[first]!r} could hold users' ids or "
-            "weights. Head it 'user' if it holds ids; if not, put a 'user' column before it"
+            f"{sheet.cell(number, first)}: the column {quoted(header[first])} could hold users' "
+            "ids or weights. Head it 'user' if it holds ids; if not, put a 'user' column before it"
         )
     return None
 

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_pairs
-from codedcast.data.names import as_text, listed
+from codedcast.data.names import as_text, listed, quoted
 from codedcast.data.tables.numerals import holds_names, is_name, is_whole
 from codedcast.data.tables.sheets import Sheet
 from codedcast.errors import InputError
@@ -35,7 +35,9 @@ def column_names(long: str | Sequence[str] | None) -> list[str] | None:
     parts = long.split(",") if isinstance(long, str) else long
     names = [str(name) for name in parts] if isinstance(parts, Iterable) else []
     if len(names) != 3 or len(set(map(heading, names))) != 3:
-        raise InputError(f"--long takes three different columns, USER,FILE,WEIGHT, not {long!r}")
+        raise InputError(
+            f"--long takes three different columns, USER,FILE,WEIGHT, not {quoted(long)}"
+        )
     return names
 
 
@@ -48,7 +50,7 @@ def find_columns(
         for name in long:
             if headings.count(heading(name)) != 1:
                 fault = "is repeated in" if heading(name) in headings else "is not one of"
-                raise InputError(f"--long: {name!r} {fault} the columns {listed(header, 10)}")
+                raise InputError(f"--long: {quoted(name)} {fault} the columns {listed(header, 10)}")
         user, file, weight = (headings.index(heading(name)) for name in long)
         return user, file, weight
     if len(header) < 3:
@@ -68,8 +70,8 @@ def find_columns(
     option = shlex.quote(",".join(header[at] for at in (first, second, weight)))
     raise InputError(
         "this looks like a long table, with a row for each weight. Name its columns with "
-        f"--long USER,FILE,WEIGHT (long= in Python): perhaps --long {option}, or with the first "
-        "two swapped. If it has a row for each user, rename its columns"
+        f"--long USER,FILE,WEIGHT (long= in Python): perhaps --long {option:.200}, or with the "
+        "first two swapped. If it has a row for each user, rename its columns"
     )
 
 
@@ -161,6 +163,6 @@ def refuse_respellings(demands: Demands) -> None:
                 ours, theirs = (matrix[row : row + 1].indices for row in (first, at))
                 if not np.isin(ours, theirs).any():
                     raise InputError(
-                        f"{labels[first]!r} and {label!r} look like one {kind}; "
+                        f"{quoted(labels[first])} and {quoted(label)} look like one {kind}; "
                         "spell them alike, or give them names that differ more"
                     )

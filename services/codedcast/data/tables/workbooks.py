@@ -7,14 +7,11 @@ from pathlib import Path
 import python_calamine as calamine
 
 from codedcast.data.names import listed
+from codedcast.data.tables.extents import check_extents, column_number
 from codedcast.data.tables.numerals import Stored, is_number
 from codedcast.data.tables.sheets import Sheet, cell_name
 from codedcast.errors import InputError
 
-MAX_CELLS = 100_000_000
-"""The most cells, blank or not, up to a sheet's last row and column."""
-
-_EXTENT = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _UNCALCULATED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
@@ -23,7 +20,7 @@ _UNCALCULATED = re.compile(
 def open_workbook(path: Path) -> Sheet:
     """The one visible sheet that holds numbers."""
     formulas = _inspect(path)
-    merges = path.suffix.lower() != ".ods"  # calamine knows them only in Excel's formats
+    merges = path.suffix.lower() != ".ods"  # Only Excel's formats tell calamine of merged cells.
     try:
         with calamine.CalamineWorkbook.from_path(path) as book:
             tables = {
@@ -59,23 +56,12 @@ def _inspect(path: Path) -> str | None:
     if not zipfile.is_zipfile(path):
         return None
     with zipfile.ZipFile(path) as archive:
-        parts = [name for name in archive.namelist() if re.match(r"xl/worksheets/.*xml$", name)]
-        found = None
-        for part in parts:
-            xml = archive.read(part)
-            extent = _EXTENT.search(xml, 0, 4096)
-            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_CELLS:
-                raise InputError(
-                    f"a sheet reaches to cell {extent[1].decode()}{int(extent[2])}; the limit is "
-                    f"{MAX_CELLS:,} cells. Delete stray cells, or save the demands as CSV"
-                )
-            if b"<f" in xml:
-                found = found or _UNCALCULATED.search(xml)
-    return cell_name(int(found[2]), _column_number(found[1]) - 1) if found else None
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
+        check_extents(archive)
+        for part in archive.namelist():
+            xml = archive.read(part) if re.match(r"xl/worksheets/.*xml$", part) else b""
+            if b"<f" in xml and (found := _UNCALCULATED.search(xml)):
+                return cell_name(int(found[2]), column_number(found[1]) - 1)
+    return None
 
 
 def _cells(sheet: calamine.CalamineSheet, merges: bool) -> list[list[str]]:

@@ -1,0 +1,98 @@
+"""A result as named plain arrays, which is how a .npz or a .csv holds it."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codedcast.data.values.kinds import library_of, type_name
+from codedcast.data.values.tensors import tensor_library, to_numpy
+from codedcast.fields import Array
+
+
+class Leaf(NamedTuple):
+    """One array of a result."""
+
+    path: tuple[str, ...]
+    values: Array
+
+    labels: dict[str, Any]
+    """For a labelled leaf, the pandas Index of each axis, by the axis's name."""
+
+    def label_arrays(self) -> Iterator[tuple[str, Array]]:
+        """The labels of each axis that has any, in a dtype that needs no pickle."""
+        for axis, index in self.labels.items():
+            if type_name(index) == "pandas.RangeIndex" and (index.start, index.step) == (0, 1):
+                continue
+            native = isinstance(index.dtype, np.dtype) and not index.dtype.hasobject
+            yield axis, index.to_numpy() if native else np.array(list(map(_texts, index)))
+
+    def titles(self) -> Iterator[str]:
+        """A name for each value, in the order of `ravel`."""
+        axes = self.labels.values() or map(range, self.values.shape)
+        for labels in itertools.product(*axes):
+            yield "/".join([*self.path, *("/".join(np.ravel(_texts(it))) for it in labels)])
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[Leaf]:
+    """Each array in the value. The columns of a polars or Arrow table count one by one."""
+    kind = type_name(value)
+    if kind == "pandas.Series":
+        yield Leaf(path, _numbers(value.to_numpy()), {"index": value.index})
+    elif kind == "pandas.DataFrame":
+        labels = {"index": value.index, "columns": value.columns}
+        yield Leaf(path, _numbers(value.to_numpy()), labels)
+    elif kind == "xarray.DataArray":
+        yield Leaf(path, value.to_numpy(), {str(dim): value.get_index(dim) for dim in value.dims})
+    elif (children := _children(value)) is not None:
+        for key, child in children:
+            yield from leaves(child, (*path, str(key)))
+    elif value is not None or not path:
+        yield Leaf(path, _plain(value), {})
+
+
+def _children(value: Any) -> Any:
+    """The (key, child) pairs of a container, or None for a leaf."""
+    if isinstance(value, Mapping):
+        return value.items()
+    if hasattr(value, "_asdict"):
+        return value._asdict().items()
+    if type_name(value) in ("polars.DataFrame", "pyarrow.Table"):
+        names = value.columns if library_of(value) == "polars" else value.column_names
+        return ((name, value[name].to_numpy()) for name in names)
+    if isinstance(value, list | tuple) and not _stacks(value):
+        return enumerate(value)
+    return None
+
+
+def _stacks(items: Any) -> bool:
+    """Whether a list, such as a reducer may return, is one array."""
+    if all(library_of(it) in ("builtins", "numpy") and not isinstance(it, dict) for it in items):
+        dtypes = {it.dtype for it in items if isinstance(it, np.ndarray)}
+        with suppress(ValueError):
+            return len(dtypes) < 2 and not np.asarray(items).dtype.hasobject
+    return False
+
+
+def _plain(value: Any) -> Array:
+    if isinstance(value, bytes):  # NumPy would read them as a string, and drop zeros at the end.
+        return np.frombuffer(value, np.uint8)
+    array = to_numpy(value) if tensor_library(value) else np.asarray(value)
+    if array.dtype.type.__module__ == "ml_dtypes":  # A .npy has no name for bfloat16.
+        return array.astype(np.float32)
+    return _numbers(array)
+
+
+def _numbers(array: Array) -> Array:
+    """pandas and polars give text and nullable numbers as objects."""
+    if array.dtype.hasobject and all(isinstance(it, str) for it in array.flat):
+        return array.astype(str)
+    if array.dtype.hasobject and all(isinstance(it, int | float) for it in array.flat):
+        return np.array(array.tolist())
+    return array
+
+
+def _texts(label: object) -> str | list[str]:
+    return [str(part) for part in label] if isinstance(label, tuple) else str(label)
