@@ -10,6 +10,10 @@ class Error(Exception):
     """The base of all of codedcast's errors."""
 
     exit_status = 1
+    file: str | int | None = None
+    """The name or index of the file that failed, if one did."""
+    results: Mapping[Any, Any] = MappingProxyType({})
+    """A `Result` of the users who were finished all the same."""
 
 
 class InputError(Error, ValueError):
@@ -26,11 +30,6 @@ class UnknownNameError(InputError, KeyError):
 
 class JobError(Error):
     """A valid job could not be finished."""
-
-    file: str | int | None = None
-    """The name or index of the file that failed, if one did."""
-    results: Mapping[Any, Any] = MappingProxyType({})
-    """A `Result` of the users who were finished all the same."""
 
 
 class WorkerFaultError(JobError):

@@ -78,10 +78,11 @@ class Cluster:
         master, client = self.master.machine, self.client.machine
         held = {
             "the master's jobs": master.jobs or master._invited or list(self.journal.open_jobs()),
-            "the master's tasks": master.dispatcher.tasks or master.dispatcher.unplaced,
+            "the master's tasks": master.dispatcher.entries or master.dispatcher._unplaced,
             "workers' tasks at the master": any(it.tasks for it in master.pool.workers.values()),
+            "the journal's writes": master._records._writes,
             "the client's jobs": client.jobs or client._questions,
-            "the client's data": client._host.jobs() or client._outputs._total,
+            "the client's data": client._receiver.jobs() or client._outputs._total,
         }
         for worker in self.live(Worker):
             files = {key for job in self.jobs.values() for key in job.request.blobs}
@@ -92,7 +93,10 @@ class Cluster:
         for user in self.live(User):
             machine = user.machine
             held[f"{user.address}'s jobs"] = (
-                machine._demands or machine._saving or machine._unreleased or machine._host.jobs()
+                machine._demands
+                or machine._saving
+                or machine._unreleased
+                or machine._receiver.jobs()
             )
         return [name for name, state in held.items() if state]
 
@@ -102,7 +106,8 @@ class Cluster:
     def check_ending(self, job, absent=()):
         """The job ended right, or in an error for which there was a reason. Says which."""
         finished = self.client.finished.get(job.id)
-        _, status = self.journal.ending_of(job.id) or (None, pb.Status())
+        endings = {status.job: status for _, status in self.journal.endings()}
+        status = endings.get(job.id, pb.Status())
         errors = [str(finished.error)] if finished and finished.error else []
         if finished and not finished.error:
             job.check(finished.results)

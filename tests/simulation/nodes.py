@@ -1,13 +1,15 @@
-"""The shells of the four roles, on virtual time. Nothing here catches a machine's exception."""
+"""Each role's real machine in the real service loop, with a simulated link, clock and disk."""
 
+import errno
 import functools
-from collections import Counter, deque
+from collections import Counter
 
-from codedcast.client.machine import Answered, ClientMachine, Finished, Updated
+from codedcast.client.machine import Answered, Arrived, ClientMachine, Finished, Updated
 from codedcast.execution.calls import guarded
 from codedcast.master.machine import MasterMachine
-from codedcast.runtime.machine import Bug, Compute, Computed, Send, Stream, Tick, attempt
+from codedcast.runtime.machine import Bug, Completed, Compute, Store, outcome_of
 from codedcast.runtime.metrics import Meter
+from codedcast.runtime.service import Service
 from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
 from codedcast.storage.library import DurableStore
 from codedcast.tasks.order import Progress, Run
@@ -31,20 +33,34 @@ def _raise(bug):
     raise bug.error
 
 
+def _fail_to_write():
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+class _QuietService(Service):
+    def _log(self, event):
+        pass
+
+
 class Node:
+    """It is also the transport of its service."""
+
     def __init__(self, world, address, machine, period):
         self.world, self.address, self.machine = world, address, machine
         self.counts = machine.effects.meter.counts
         self.alive, self.queue, self.cut_until = True, None, 0.0
-        self.performers = {
-            Send: self._send,
-            Stream: self._stream,
+        self.disk_fails_until = 0.0
+        self.service = _QuietService(machine, self)
+        self.service.clock = lambda: world.now
+        self.performers = self.service.performers
+        store = self.performers[Store]
+        self.performers |= {
             Compute: self._compute,
+            Store: lambda it: store(self._on_disk(it)),
             Bug: _raise,
         }
         self._period = period
         self._frozen = None
-        self._streams = {}
         world.nodes[address] = self
         world.after(0, world.join, self)
         self.later(world.random.uniform(0, period), self._tick)
@@ -59,15 +75,15 @@ class Node:
             step(*arguments)
 
     def feed(self, event):
-        self._when_awake(self._handle, event)
-
-    def _handle(self, event):
-        for action in self.machine.handle(event, self.world.now):
-            self.performers[type(action)](action)
+        self._when_awake(self.service.feed, event)
 
     def _tick(self):
         self.later(self._period * 1.001, self._tick)
-        self._handle(Tick())
+        self.service.tick()
+
+    def _on_disk(self, action):
+        failing = self.world.now < self.disk_fails_until
+        return action._replace(work=_fail_to_write) if failing else action
 
     def kill(self):
         if self.alive:
@@ -84,34 +100,18 @@ class Node:
         for step in steps:
             self._when_awake(*step)
 
-    def _send(self, action):
-        if not action.urgent and len(action.to) == 1 and action.to[0] in self._streams:
-            self._streams[action.to[0]].append(iter([action.packet]))
-        else:
-            self.world.publish(self, *action)
+    def send(self, to, packet, *, urgent=False):
+        self.world.publish(self, to, packet, urgent)
 
-    def _stream(self, action):
-        if action.to not in self._streams:
-            self.later(0, self._pump, action.to)
-        self._streams.setdefault(action.to, deque()).append(action.packets)
-
-    def _pump(self, to):
-        streams = self._streams[to]
-        if not self.queue:
-            self.later(0.5, self._pump, to)
-            return
-        if packet := next(streams[0], None):
-            self.world.publish(self, (to,), packet)
+    def when_writable(self, callback):
+        if self.queue:
+            self.later(0.005, callback)
         else:
-            streams.popleft()
-        if streams:
-            self.later(0.005, self._pump, to)
-        else:
-            del self._streams[to]
+            self.later(0.5, self.when_writable, callback)
 
     def _compute(self, action):
         def finish():
-            self.later(pause, self._handle, Computed(action.then, attempt(action.work)))
+            self.later(pause, self.feed, Completed(action.then, outcome_of(action.work)))
 
         pause = self.world.random.uniform(0, 0.2)
         self.later(pause, finish)
@@ -193,6 +193,7 @@ class Client(Node):
         super().__init__(world, f"client.{login}.c", machine, world.settings.heartbeat / 2)
         self.performers |= {
             Updated: lambda _: None,
+            Arrived: lambda _: None,
             Finished: self._on_finished,
             Answered: lambda it: self.answers.update({it.token: it.answer}),
         }

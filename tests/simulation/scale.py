@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from codedcast.api import requests
 from codedcast.client.machine import Submit
 from codedcast.options import OpenOptions, complete
-from codedcast.runtime.machine import Compute, Computed
+from codedcast.runtime.machine import Completed, Compute
 from codedcast.runtime.settings import Settings
 from codedcast.storage.journal import Journal
 from codedcast.transport.base import Received
@@ -38,7 +38,7 @@ class TimedMaster(Master):
         def timed_handle(event, now):
             kind = type(event.packet.header if isinstance(event, Received) else event).__name__
             return self._timed(
-                "Dispatch" if isinstance(event, Computed) else kind, handle, event, now
+                "Dispatch" if isinstance(event, Completed) else kind, handle, event, now
             )
 
         self.machine.handle = timed_handle

@@ -72,6 +72,9 @@ class Storm:
             self._cluster.master.kill()
             self._world.after(seconds, self._cluster.start_master)
 
+    def fail_disk(self, seconds):
+        self._cluster.master.disk_fails_until = self._world.now + seconds
+
     def kill_user(self, seconds):
         if user := self._any(User):
             user.kill()
@@ -126,7 +129,8 @@ def _submit(cluster, job, absent):
         job.excuses["this user (sent no demand|was absent)"] = "absent user"
     if rng.random() < 0.05:
         job.request.spec.timeout = rng.uniform(0.1, 4)
-        job.excuses["the job timed out"] = "time-out"
+        # A client cancels a job that the master has not taken in time.
+        job.excuses["the job timed out|cancelled$"] = "time-out"
     if rng.random() < 0.06:
         cancel = Ask(None, pb.Cancel(job=job.id, opening=True))
         world.after(start + rng.uniform(0, 3), cluster.client.feed, cancel)

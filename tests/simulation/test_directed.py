@@ -235,7 +235,7 @@ def test_a_repair_whose_outputs_have_grown_wider_starts_afresh(deploy):
     def lose_the_sums_and_the_worker(_sender, _to, packet):
         if isinstance(packet.header, pb.Verdict) and first.alive:
             first.kill()
-            cluster.client.machine._host.forget(job.id)
+            cluster.client.machine._receiver.forget(job.id)
             cluster.start_worker()
 
     cluster.world.watchers.append(lose_the_sums_and_the_worker)
@@ -355,7 +355,7 @@ def test_senseless_messages_are_counted_and_harm_no_job(deploy):
     assert cluster.world.run_until(lambda: worker.runs)
     task, held = next(iter(worker.machine.tasks.items()))
     mix, ann = held.assign.mix, cluster.world.nodes["user.ann"]
-    (decoder,) = ann.machine._host._decoders.values()
+    (decoder,) = ann.machine._receiver._decoders.values()
     own = pack_vector(decoder.lacking()[:1])
     stamp, junk = pack_vector(np.zeros(1, np.uint64)), pb.Vector(dtype="?!", data=b"123")
     receipt = {"job": job.id, "attempt": mix.attempt}

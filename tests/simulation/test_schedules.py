@@ -11,7 +11,8 @@ import pytest
 
 from codedcast.decoding.decoder import Decoder
 from codedcast.master import invited
-from codedcast.master.attempt import Attempt
+from codedcast.master.evidence import Evidence
+from codedcast.master.mixes import SumAttempt
 from codedcast.master.pool import link_rate
 from codedcast.master.prepared import Prepared
 from codedcast.runtime.machine import Retry
@@ -67,16 +68,21 @@ def trust_everyone(self, *_):
 
 
 def send_to_everyone(self, transmissions, _only):
-    return [tuple(self._hosts)], np.zeros(len(transmissions), np.uint8)
+    return [self.cohort.receivers], np.zeros(len(transmissions), np.uint8)
 
 
-def cut_anew(self, *arguments, task=Attempt._task):
-    self._chunk_bytes = self._job.effects.settings.chunk_bytes_at(link_rate(self._job.workers()))
+def cut_anew(self, *arguments, task=SumAttempt._task):
+    self.chunk_bytes = self.effects.settings.chunk_bytes_at(link_rate(self.job.workers()))
     return task(self, *arguments)
 
 
 BUGS = {
-    "a repair cuts its chunks elsewhere": (Attempt, "_task", cut_anew, "wrong result|get through"),
+    "a repair cuts its chunks elsewhere": (
+        SumAttempt,
+        "_task",
+        cut_anew,
+        "wrong result|get through",
+    ),
     "a duplicate chunk is added": (Decoder, "add", add_duplicates, "wrong result"),
     "stamps are not checked": (
         Decoder,
@@ -84,10 +90,10 @@ BUGS = {
         lambda it, _: it.users[:0],
         "wrong result",
     ),
-    "digests are not compared": (Attempt, "_compare", lambda *_: None, "wrong result"),
+    "digests are not compared": (Evidence, "compare", lambda *_: None, "wrong result"),
     "no sum is ever unsound": (Prepared, "unsound", trust_everyone, "wrong result"),
     "integers may wrap": (Prepared, "overflowing", trust_everyone, "wrong result"),
-    "every user hears everything": (Attempt, "_audiences", send_to_everyone, "leak"),
+    "every user hears everything": (SumAttempt, "_audiences", send_to_everyone, "leak"),
     "nothing is repeated": (Retry, "is_due", lambda _: False, "hang"),
     "a job's blobs stay": (BlobStore, "drop_job", lambda *_: None, "hang"),
 }

@@ -1,12 +1,10 @@
 """Which of the master's files outlive it."""
 
 import contextlib
-from concurrent.futures import Future
 
 import psutil
 import pytest
 
-from codedcast.runtime.machine import attempt
 from codedcast.storage.blobs import read
 from codedcast.storage.journal import Journal
 from codedcast.storage.library import DurableStore
@@ -37,10 +35,10 @@ def fill(store, files, now=0):
 
 
 def secure(store, keys, meanwhile=lambda: None):
-    work, then = store.secure(keys, Future.result)
-    synced = attempt(work)
+    files = store.unsynced(keys)
+    store.sync(files)
     meanwhile()
-    then(synced)
+    store.commit(files)
 
 
 def contents(store):

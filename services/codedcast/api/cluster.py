@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, Unpack
@@ -42,10 +43,12 @@ def _takes_one_argument(function: Function) -> bool:
 
 
 class Cluster:
+    """A caller's connection, or its embedded workers. It owns the thread that serves them."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend, self._client = backend, backend.client
         self._lock = threading.Lock()
-        self._closed = False
+        self._closed, self._process = False, os.getpid()
         self._hosted: set[Job] = set()
         self._thread = threading.Thread(target=self._serve, name="codedcast", daemon=True)
         self._thread.start()
@@ -125,6 +128,7 @@ class Cluster:
         return self._start(requests.mapreduce_request(files, options), [mapper, reducer])
 
     def _start(self, request: requests.Request, functions: Sequence[Function]) -> Job:
+        self._check_process()
         if isinstance(self._backend, Remote):
             check_job_size(request.spec, request.weights)
         job = Job(request.spec.job, request.assemble, self._check_may_wait)
@@ -142,12 +146,21 @@ class Cluster:
             self._client.call_from_thread(self._client.cancel, job)
 
     def _call(self, method: Callable[..., None], *arguments: object) -> None:
+        self._check_process()
         with self._lock:
             if self._closed:
                 raise InputError("this cluster has been closed")
             self._client.call_from_thread(method, *arguments)
 
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise InputError(
+                "this cluster was made before a fork, and its thread was not copied; "
+                "call codedcast.connect again in this process"
+            )
+
     def _check_may_wait(self) -> None:
+        self._check_process()
         if threading.current_thread() is self._thread:
             raise InputError("a job's callback can't wait on its cluster; use a thread of your own")
 
@@ -176,6 +189,8 @@ class Cluster:
 
     def close(self) -> None:
         """Cancel the jobs whose results would come here, and disconnect."""
+        if os.getpid() != self._process:  # The jobs and the connection are the parent's.
+            return
         for job in list(self._hosted):
             job.cancel()
         with self._lock:
@@ -190,7 +205,7 @@ class Cluster:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         """Like an executor, wait for unfinished jobs, unless an exception is on its way."""
         try:
-            if kind is None:
+            if kind is None and os.getpid() == self._process:
                 concurrent.futures.wait(list(self._hosted))
         finally:
             self.close()

@@ -2,9 +2,11 @@
 
 import asyncio
 import concurrent.futures
+import os
 import sys
 import threading
-from collections.abc import Callable, Generator
+import time
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 from codedcast.api.results import Result, Status
@@ -12,6 +14,11 @@ from codedcast.errors import Error, JobCancelledError, JobTimeoutError
 
 T = TypeVar("T")
 _BAR_SECONDS = 0.5
+
+
+def _notify(condition: threading.Condition) -> None:
+    with condition:
+        condition.notify_all()
 
 
 class Job(concurrent.futures.Future[Result]):
@@ -26,13 +33,18 @@ class Job(concurrent.futures.Future[Result]):
         super().__init__()
         self.id = id
         self.status: Status | None = None
-        """The master's latest word, which comes twice a second."""
+        """How the job stands, as the master says twice a second."""
         self._assemble, self._check_may_wait = assemble, check_may_wait
         # A callback that held the job would keep its results until the collector's next full run.
         accepted = self._accepted = threading.Event()
         self.add_done_callback(lambda _: accepted.set())
+        self._arrivals: list[dict[int, Any]] = []
+        changed = self._changed = threading.Condition()
+        self.add_done_callback(lambda _: _notify(changed))
+        self._process = os.getpid()
 
     def __await__(self) -> Generator[Any, None, Result]:
+        self._check_process()
         return asyncio.wrap_future(self).__await__()
 
     def __repr__(self) -> str:
@@ -51,6 +63,7 @@ class Job(concurrent.futures.Future[Result]):
         return self._translated(super().exception, timeout)
 
     def _translated(self, wait: Callable[[float | None], T], timeout: float | None) -> T:
+        self._check_process()
         if not self.done():
             self._check_may_wait()
         try:
@@ -60,11 +73,55 @@ class Job(concurrent.futures.Future[Result]):
         except concurrent.futures.CancelledError:
             raise JobCancelledError("the job was cancelled") from None
         except TimeoutError:
-            state = f": it is {self.status.state}, {self.status.detail}" if self.status else ""
-            raise JobTimeoutError(f"the job has not ended after {timeout:g} s{state}") from None
+            raise self._still_running(timeout) from None
+
+    def _still_running(self, timeout: float | None) -> JobTimeoutError:
+        state = f": it is {self.status.state}, {self.status.detail}" if self.status else ""
+        return JobTimeoutError(f"the job has not ended after {timeout:g} s{state}")
+
+    def _check_process(self) -> None:
+        """A fork does not copy the thread that would end this job, and that may hold its locks."""
+        if os.getpid() != self._process:
+            self._condition, self._changed = threading.Condition(), threading.Condition()
+            if not self.done():
+                self._check_may_wait()
+
+    def _add_arrivals(self, results: dict[int, Any]) -> None:
+        self._arrivals.append(results)
+        _notify(self._changed)
+
+    def as_completed(self, timeout: float | None = None) -> Iterator[tuple[Any, Any]]:
+        """Each user with its value, as soon as that has passed its check.
+
+        If the job fails, its error comes after the users who were finished. `timeout` is for the
+        whole of the wait.
+        """
+        self._check_process()
+        deadline = None if timeout is None else time.monotonic() + timeout
+        given = 0
+        while fresh := self._arrivals_after(given, deadline, timeout):
+            given += len(fresh)
+            for results in fresh:
+                yield from self._assemble(results).items()
+        result = self.result()
+        if not given:  # The results of MapReduce all come at its end.
+            yield from result.items()
+
+    def _arrivals_after(
+        self, given: int, deadline: float | None, timeout: float | None
+    ) -> list[dict[int, Any]]:
+        """Empty once the job has ended and there are no more."""
+        if not self.done():
+            self._check_may_wait()
+        left = None if deadline is None else deadline - time.monotonic()
+        with self._changed:
+            if not self._changed.wait_for(lambda: self.done() or self._arrivals[given:], left):
+                raise self._still_running(timeout)
+            return self._arrivals[given:]
 
     def watch(self) -> Result:
         """Wait for the result, with a progress bar if standard error is a terminal."""
+        self._check_process()
         if sys.stderr and sys.stderr.isatty() and self._outlasts(_BAR_SECONDS):
             from tqdm import tqdm
 

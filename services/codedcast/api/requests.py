@@ -128,7 +128,7 @@ def hosted_request(
         request.spec.linear.plan = plan_to_bytes(plan)
     check_open(request.spec)
     users = loaded.users or range(loaded.matrix.shape[0])
-    request.assemble = lambda results: {name: results[row] for row, name in enumerate(users)}
+    request.assemble = lambda results: {users[row]: results[row] for row in sorted(results)}
     return request
 
 

@@ -1,12 +1,21 @@
 """The client's shell, which settles futures."""
 
 import contextlib
+import copy
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 from codedcast.api.job import Job
 from codedcast.api.results import Result, unpack_report, unpack_status
-from codedcast.client.machine import Answered, Ask, ClientMachine, Finished, Submit, Updated
+from codedcast.client.machine import (
+    Answered,
+    Arrived,
+    Ask,
+    ClientMachine,
+    Finished,
+    Submit,
+    Updated,
+)
 from codedcast.errors import Error, JobCancelledError
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
@@ -24,13 +33,20 @@ def settle(future: Future[Any], outcome: object) -> None:
 
 
 class ClientService(Service):
+    """Owned by a `Cluster`. Its methods run on that cluster's loop."""
+
     def __init__(self, settings: Settings, transport: Transport) -> None:
         super().__init__(ClientMachine(settings, Meter()), transport)
         self.joined: Future[None] = Future()
         """How the first try to connect went."""
         self._jobs: dict[str, Job] = {}
         self._questions: set[Future[Any]] = set()
-        self.performers |= {Updated: self._update, Finished: self._settle, Answered: self._answer}
+        self.performers |= {
+            Updated: self._update,
+            Arrived: self._pass_on,
+            Finished: self._settle,
+            Answered: self._answer,
+        }
 
     def feed(self, event: object) -> None:
         super().feed(event)
@@ -56,14 +72,21 @@ class ClientService(Service):
             if not job.status.ended:
                 job._accepted.set()
 
+    def _pass_on(self, action: Arrived) -> None:
+        if job := self._jobs.get(action.job):
+            job._add_arrivals(action.results)
+
     def _settle(self, action: Finished) -> None:
         if job := self._jobs.pop(action.job, None):
             try:
-                if action.error:
-                    raise action.error
-                settle(job, Result(job._assemble(action.results), unpack_report(action.report)))
+                result = Result(job._assemble(action.results), unpack_report(action.report))
             except Exception as error:
                 settle(job, error.with_traceback(None))
+                return
+            # The same error may end several jobs, as when the broker is lost.
+            if failure := copy.copy(action.error):
+                failure.results = result
+            settle(job, failure or result)
 
     def _answer(self, action: Answered) -> None:
         if isinstance(action.token, Future):

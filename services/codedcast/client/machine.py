@@ -1,13 +1,13 @@
 """The client's logic: open jobs, upload what the master lacks, and collect the results."""
 
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codedcast.decoding.receiver import Decoded, Host
-from codedcast.errors import Error, JobError
+from codedcast.decoding.receiver import Decoded, Receiver
+from codedcast.errors import Error, JobError, JobTimeoutError
 from codedcast.runtime.machine import Every, Machine, Retry, Send, Stream, Tick
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
@@ -25,6 +25,8 @@ _MOST_UPLOADS = 40
 
 
 class Submit(NamedTuple):
+    """Open a job, and upload whichever of its blobs the master lacks."""
+
     spec: pb.Open
     blobs: dict[bytes, Buffer]
     weights: Buffer
@@ -38,15 +40,28 @@ class Ask(NamedTuple):
 
 
 class Answered(NamedTuple):
+    """The end of the `Ask` that had this token."""
+
     token: object
     answer: pb.Status | pb.Overview | Error
 
 
 class Updated(NamedTuple):
+    """The master has said how a job stands."""
+
     status: pb.Status
 
 
+class Arrived(NamedTuple):
+    """Some users' results have passed their checks."""
+
+    job: str
+    results: dict[int, Any]
+
+
 class Finished(NamedTuple):
+    """A job has ended. With an error, the results are those that had arrived."""
+
     job: str
     results: dict[int, Any]
     """Users' arrays, or partitions' blobs."""
@@ -56,10 +71,14 @@ class Finished(NamedTuple):
 
 @dataclass
 class _Pending:
+    """One job, from its `Submit` until it has finished."""
+
     opening: Packet
     blobs: dict[bytes, Buffer]
     retry: Retry
     since: float
+    progressed: float
+    """When the master last had the job, or took a part of its upload."""
     accepted: bool = False
     results: dict[int, Any] = field(default_factory=dict)
     received: pb.Counts = field(default_factory=pb.Counts)
@@ -72,11 +91,13 @@ class _Pending:
 
 
 class ClientMachine(Machine):
+    """The jobs and the unanswered questions of one `Cluster`."""
+
     def __init__(self, settings: Settings, meter: Meter) -> None:
         super().__init__(settings, meter)
         self.jobs: dict[str, _Pending] = {}
         self._questions: list[tuple[Ask, float]] = []
-        self._host = Host(self.effects, self.jobs.__contains__, self._on_decoded)
+        self._receiver = Receiver(self.effects, self.jobs.__contains__, self._on_decoded)
         self._outputs = BlobStore()
         self._pulse = Every(self.effects, settings.heartbeat / 2)
         self._master_heard = 0.0
@@ -87,7 +108,7 @@ class ClientMachine(Machine):
             Tick: self._on_tick,
             LinkChanged: self._on_link,
         }
-        self.messages = self._host.messages | {
+        self.messages = self._receiver.messages | {
             (MASTER, pb.Need): self._on_need,
             (MASTER, pb.Status): self._on_status,
             (MASTER, pb.Overview): lambda _, packet: self._answer("", packet.header),
@@ -100,7 +121,8 @@ class ClientMachine(Machine):
 
     def _on_submit(self, event: Submit) -> None:
         opening = Packet(event.spec, event.weights)
-        pending = _Pending(opening, event.blobs, Retry(self.effects), self.effects.now)
+        now = self.effects.now
+        pending = _Pending(opening, event.blobs, Retry(self.effects), now, now)
         self.jobs[event.spec.job] = pending
         self.effects.emit(Send((MASTER,), opening))
 
@@ -118,12 +140,16 @@ class ClientMachine(Machine):
         # An alarm ends when the broker has caught up, so even a new job waits it out.
         first = settings.outage if isinstance(silence, AlarmError) else settings.first_answer
         for job, pending in list(self.jobs.items()):
-            patience = settings.outage if pending.accepted else first
-            if now - max(self._master_heard, pending.since) > patience:
-                self._finish(job, pb.Report(), silence)
-                # A job of user services that the master has taken goes on without its client.
-                if not (pending.accepted and pending.opening.header.linear.users):
-                    self._on_ask(Ask(None, pb.Cancel(job=job, opening=True)))
+            longest = settings.outage if pending.accepted else first
+            timeout = pending.opening.header.timeout
+            if now - max(self._master_heard, pending.since) > longest:
+                self._give_up(job, silence)
+            elif (
+                timeout and not pending.accepted and now - pending.since > timeout + settings.retry
+            ):
+                # The margin lets a master that does have the job say so.
+                text = f"the job timed out after {timeout:g} s, before the master had taken it"
+                self._give_up(job, JobTimeoutError(text))
         for asked in list(self._questions):
             ask, since = asked
             if now - since > (first if ask.token else settings.outage):
@@ -134,24 +160,39 @@ class ClientMachine(Machine):
         if self.jobs and self.connected:
             self.effects.send(MASTER, pb.Query(jobs=self.jobs), urgent=True)
 
+    def _give_up(self, job: str, error: Error) -> None:
+        pending = self.jobs[job]
+        self._finish(job, pb.Report(), error)
+        # A job of user services that the master has taken goes on without its client.
+        if not (pending.accepted and pending.opening.header.linear.users):
+            self._on_ask(Ask(None, pb.Cancel(job=job, opening=True)))
+
     def _on_need(self, _: str, packet: Packet) -> None:
         need: pb.Need = packet.header
         pending = self.jobs.get(need.job)
-        if pending is None or need.serial != pending.opening.header.serial:
+        if pending is None or not (need.lost or need.serial == pending.opening.header.serial):
             return
         if need.serial >= _MOST_UPLOADS:
-            full = JobError("the master can't keep this job's files; is its disk full?")
-            self._finish(need.job, pb.Report(), full)
+            self._give_up(need.job, JobError("the master can't keep this job's files"))
             return
-        pending.amend(pb.Open(serial=need.serial + 1))
-        pending.retry.reset()
+        if not need.lost:
+            pending.amend(pb.Open(serial=need.serial + 1))
+            pending.retry.reset()
+        self.effects.emit(Stream(MASTER, self._upload(need, pending)))
+
+    def _upload(self, need: pb.Need, pending: _Pending) -> Iterator[Packet]:
         blobs = (Blob(key, pending.blobs[key]) for key in need.keys)
-        upload = itertools.chain(
-            pieces(blobs, self.effects.settings.piece_bytes), [pending.opening]
-        )
-        self.effects.emit(
-            Stream(MASTER, itertools.takewhile(lambda _: need.job in self.jobs, upload))
-        )
+        try:
+            for packet in pieces(blobs, self.effects.settings.piece_bytes):
+                if need.job not in self.jobs:
+                    return
+                pending.progressed = self.effects.now
+                yield packet
+        except Error as error:  # A file on the caller's disk has changed or gone.
+            if need.job in self.jobs:
+                self._give_up(need.job, error)
+        if need.job in self.jobs and not need.lost:
+            yield pending.opening
 
     def _on_status(self, _: str, packet: Packet) -> None:
         status: pb.Status = packet.header
@@ -162,12 +203,14 @@ class ClientMachine(Machine):
             return
         if status.state == pb.Status.UNKNOWN:
             # The Open was lost, or is still on its way, or the master has been restarted.
-            if pending.retry.is_due():
+            if self.effects.now - pending.progressed > 2 * self.effects.settings.outage:
+                self._give_up(status.job, JobError("the job does not get through to the master"))
+            elif pending.retry.is_due():
                 if pending.accepted:
                     pending.amend(pb.Open(resumed=True))
                 self.effects.emit(Send((MASTER,), pending.opening))
             return
-        pending.accepted = True
+        pending.accepted, pending.progressed = True, self.effects.now
         self.effects.emit(Updated(status))
         if status.HasField("problem"):
             self._finish(status.job, status.report, to_error(status.problem))
@@ -190,12 +233,16 @@ class ClientMachine(Machine):
     def _on_decoded(self, decoded: Decoded) -> None:
         receipt = decoded.receipt
         pending = self.jobs[receipt.job]
-        self._host.confirm(receipt)
-        pending.results = decoded.results | pending.results
+        fresh = {
+            user: vector for user, vector in decoded.vectors.items() if user not in pending.results
+        }
+        pending.results |= fresh
+        self.effects.emit(Arrived(receipt.job, fresh))
+        self._receiver.confirm(receipt)
         add_counts(pending.received, receipt.counts)
         if len(pending.results) == pending.opening.header.linear.demands.rows:
             report = pb.Report()
-            report.CopyFrom(decoded.report)
+            report.CopyFrom(decoded.verdict.report)
             report.counts.deliveries = pending.received.deliveries
             report.counts.delivered_bytes = pending.received.delivered_bytes
             self._finish(receipt.job, report)
@@ -206,7 +253,7 @@ class ClientMachine(Machine):
 
     def _on_outputs(self, _: str, packet: Packet) -> None:
         outputs: pb.Outputs = packet.header
-        receipt = pb.Receipt(job=outputs.job, serial=outputs.serial)
+        receipt = pb.Receipt(job=outputs.job, attempt=outputs.attempt, serial=outputs.serial)
         if pending := self.jobs.get(outputs.job):
             if lacking := [at for at, key in enumerate(outputs.keys) if key not in self._outputs]:
                 receipt.lacking.CopyFrom(pack_vector(np.array(lacking)))
@@ -222,5 +269,5 @@ class ClientMachine(Machine):
 
     def _forget(self, job: str) -> None:
         self.jobs.pop(job, None)
-        self._host.forget(job)
+        self._receiver.forget(job)
         self._outputs.drop_job(job)

@@ -1,14 +1,15 @@
-"""What a user service and a client both do for the users that they host."""
+"""Decode for some users. A client, a gateway and a shared user all do that through this class."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import FIFOCache
 
 from codedcast.decoding.decoder import Decoder
 from codedcast.errors import JobError
 from codedcast.fields import Array
-from codedcast.runtime.machine import Effects, Recent
+from codedcast.runtime.machine import Effects
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import pack_vector, unpack_vector
@@ -19,20 +20,34 @@ _REMEMBERED_RECEIPTS = 1024
 
 
 class Decoded(NamedTuple):
-    results: dict[int, Array]
+    """The end of one attempt at this receiver."""
+
+    vectors: dict[int, Array]
     """By user, for those who passed every check."""
     receipt: pb.Receipt
-    report: pb.Report
+    verdict: pb.Verdict
 
 
-class Host:
+def _outcomes(decoder: Decoder, verdict: pb.Verdict) -> list[tuple[int, Array]]:
+    rows = decoder.results(verdict)
+    return [(user, rows[row, ...]) for row, user in enumerate(decoder.users.tolist())]
+
+
+class Receiver:
+    """The decoders of one node, by attempt. Its machine adds `messages` to its own."""
+
     def __init__(
-        self, effects: Effects, wants: Callable[[str], bool], decoded: Callable[[Decoded], None]
+        self,
+        effects: Effects,
+        wants: Callable[[str], bool],
+        decoded: Callable[[Decoded], None],
+        allocate: Callable[..., Any] = np.zeros,
     ) -> None:
         """`decoded` must pass the receipt to `confirm`, once the results are safe."""
         self._effects, self._wants, self._decoded = effects, wants, decoded
+        self._allocate = allocate
         self._decoders: dict[int, Decoder] = {}
-        self._receipts: Recent[int, pb.Receipt | None] = Recent(_REMEMBERED_RECEIPTS)
+        self._receipts: FIFOCache[int, pb.Receipt | None] = FIFOCache(_REMEMBERED_RECEIPTS)
         self.messages: dict[tuple[str, type], Callable[[str, Packet], None]] = {
             (MASTER, pb.Decoding): self._on_decoding,
             (WORKER, pb.Chunk): self._on_chunk,
@@ -61,16 +76,15 @@ class Host:
         self._decoders[decoding.attempt] = decoder
 
     def _on_chunk(self, _: str, packet: Packet) -> None:
+        attempt = packet.header.attempt
         self._effects.meter.count("delivered_bytes", len(packet.payload))
-        if decoder := self._decoders.get(packet.header.attempt):
+        if decoder := self._decoders.get(attempt):
             try:
                 self._effects.meter.count("deliveries", decoder.add(packet))
-            except MemoryError as error:
-                del self._decoders[packet.header.attempt]
+            except (MemoryError, OSError) as error:
+                del self._decoders[attempt]
                 problem = to_problem(JobError(f"the result does not fit in memory: {error}"))
-                self.confirm(
-                    pb.Receipt(job=decoder.job, attempt=packet.header.attempt, problem=problem)
-                )
+                self.confirm(pb.Receipt(job=decoder.job, attempt=attempt, problem=problem))
 
     def _on_verdict(self, _: str, packet: Packet) -> None:
         verdict: pb.Verdict = packet.header
@@ -97,13 +111,14 @@ class Host:
         receipt.counts.CopyFrom(decoder.counts)
         clashed = decoder.clashed_users(unpack_vector(verdict.stamps))
         receipt.clashed.CopyFrom(pack_vector(clashed))
-        good = set(unpack_vector(verdict.users).tolist()) - set(clashed.tolist())
-        results = {}
+        passed = set(unpack_vector(verdict.users).tolist()) - set(clashed.tolist())
+        vectors = {}
         try:
-            if good:
-                rows = decoder.results(verdict)
-                users = enumerate(decoder.users.tolist())
-                results = {user: rows[row, ...] for row, user in users if user in good}
-        except (ValueError, MemoryError) as error:
+            for user, outcome in _outcomes(decoder, verdict) if passed else ():
+                if user in passed and isinstance(outcome, Exception):
+                    receipt.failures[user].CopyFrom(to_problem(outcome))
+                elif user in passed and not isinstance(outcome, Exception):
+                    vectors[user] = outcome
+        except (ValueError, MemoryError, OSError) as error:
             receipt.problem.CopyFrom(to_problem(error))
-        self._decoded(Decoded(results, receipt, verdict.report))
+        self._decoded(Decoded(vectors, receipt, verdict))

@@ -6,16 +6,15 @@ what it lacks. Until a heartbeat lists the task or its outcome comes, the Assign
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-from codedcast.errors import InputError, JobError
+from codedcast.errors import Error, InputError, JobError
 from codedcast.master.pool import Pool, Worker, place
-from codedcast.master.task import Batch, Copy, Owner, Task
-from codedcast.runtime.machine import Effects, Retry, Send, Stream
-from codedcast.storage.blobs import BlobStore, read
+from codedcast.master.shipping import Shipper
+from codedcast.master.task import Owner, Task
+from codedcast.runtime.machine import Effects, Retry, Send
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of
-from codedcast.wire.blobs import Blob, pieces
-from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import MalformedError, Packet
 
 MOST_TRIES = 3
@@ -24,46 +23,101 @@ MOST_SHORTAGES = 40
 _FINDINGS: dict[str | None, str] = {"mix": "mixed", "map": "mapped"}
 
 
-class Dispatcher:
-    def __init__(self, effects: Effects, pool: Pool, files: BlobStore, ids: Iterator[int]) -> None:
-        self._effects, self._pool, self._files, self._ids = effects, pool, files, ids
-        self.tasks: dict[int, Task] = {}
-        self.unplaced: dict[Task, None] = {}
+@dataclass
+class _Batch:
+    """Tasks that began together, and so should end at about the same time."""
 
-    def submit(self, tasks: Sequence[Task]) -> None:
-        batch = Batch(len(tasks))
+    size: int
+    finished: int = 0
+    longest: float = 0.0
+
+
+@dataclass(eq=False)
+class _Copy:
+    """One worker's run of a task."""
+
+    entry: "_Entry"
+    worker: Worker
+    started: float
+    retry: Retry
+    packet: Packet
+    supplies: list[Task] = field(default_factory=list)
+    """The tasks that make the blobs which the worker lacks."""
+    shortages: int = 0
+
+
+@dataclass(eq=False)
+class _Entry:
+    """What the dispatcher knows of one task, from `submit` until it is done or cancelled."""
+
+    task: Task
+    batch: _Batch
+    supplies: _Copy | None
+    """The copy of another task that waits for this one's blobs."""
+    copies: dict[str, _Copy] = field(default_factory=dict)
+    failed_on: list[str] = field(default_factory=list)
+    losses: int = 0
+    evaluated: int = 0
+
+
+class Dispatcher:
+    """Places, repeats and repairs the tasks of all jobs. The master has one."""
+
+    def __init__(
+        self, effects: Effects, pool: Pool, shipper: Shipper, serials: Iterator[int]
+    ) -> None:
+        self._effects, self._pool, self._shipper, self._serials = effects, pool, shipper, serials
+        self.entries: dict[int, _Entry] = {}
+        self._of_job: dict[Owner, dict[int, _Entry]] = {}
+        self._unplaced: dict[_Entry, None] = {}
+
+    def submit(self, tasks: Sequence[Task], supplies: _Copy | None = None) -> None:
+        batch = _Batch(len(tasks))
         for task in tasks:
-            task.batch = batch
-            task.assign.job, task.assign.task = task.job.id, next(self._ids)
-            self.tasks[task.assign.task] = task
-            task.job.tasks.add(task)
-            self._place(task)
+            number = task.assign.task = next(self._serials)
+            task.assign.job = task.job.id
+            entry = self.entries[number] = _Entry(task, batch, supplies)
+            self._of_job.setdefault(task.job, {})[number] = entry
+            self._place(entry, task.preferred)
 
     def cancel(self, task: Task) -> None:
-        if self.tasks.pop(task.assign.task, None):
-            task.job.tasks.remove(task)
-            self.unplaced.pop(task, None)
-            for copy in list(task.copies.values()):
-                self._effects.send(copy.worker.address, pb.Drop(tasks=[task.assign.task]))
+        number = task.assign.task
+        if entry := self.entries.pop(number, None):
+            del self._of_job[task.job][number]
+            if not self._of_job[task.job]:
+                del self._of_job[task.job]
+            self._unplaced.pop(entry, None)
+            for copy in list(entry.copies.values()):
+                self._effects.send(copy.worker.address, pb.Drop(tasks=[number]))
                 self._remove(copy)
 
-    def _place(self, task: Task) -> None:
-        worker = self._pool.workers.get(task.preferred)
-        if not (task.pinned or (worker and worker.can_run(task.job.functions))):
+    def evaluated(self, job: Owner) -> int:
+        """The evaluations that the job's unfinished tasks have made so far."""
+        return sum(entry.evaluated for entry in self._of_job.get(job, {}).values())
+
+    def has_unplaced(self, job: Owner) -> bool:
+        return not self._unplaced.keys().isdisjoint(self._of_job.get(job, {}).values())
+
+    def _candidates(self, task: Task) -> list[Worker]:
+        return self._pool.able(task.suits)
+
+    def _place(self, entry: _Entry, preferred: str) -> None:
+        task, worker = entry.task, self._pool.workers.get(preferred)
+        if not (task.pinned or (worker and task.suits(worker))):
             worker = min(
-                self._pool.eligible(task.job.functions),
-                key=lambda it: (it.address in task.failed_on, len(it.tasks)),
+                self._candidates(task),
+                key=lambda it: (it.address in entry.failed_on, len(it.tasks)),
                 default=None,
             )
         if worker:
-            self._start(task, worker)
+            self._start(entry, worker)
         else:
-            self.unplaced[task] = None
+            self._unplaced[entry] = None
 
-    def _start(self, task: Task, worker: Worker) -> None:
-        effects = self._effects
-        copy = Copy(task, worker, effects.uptime, Retry(effects), self._next_assign(task))
-        task.copies[worker.address] = copy
+    def _start(self, entry: _Entry, worker: Worker) -> None:
+        effects, task = self._effects, entry.task
+        copy = _Copy(entry, worker, effects.uptime, Retry(effects), self._next_assign(task))
+        entry.copies[worker.address] = copy
         worker.tasks.add(task.assign.task)
         worker.remember(task.inputs)
         self._send(copy)
@@ -71,105 +125,109 @@ class Dispatcher:
     def _next_assign(self, task: Task) -> Packet:
         assign = pb.Assign()
         assign.CopyFrom(task.assign)
-        assign.serial = next(self._ids)
+        assign.serial = next(self._serials)
         return Packet(assign, task.payload)
 
-    def _send(self, copy: Copy) -> None:
+    def _send(self, copy: _Copy) -> None:
         self._effects.emit(Send((copy.worker.address,), copy.packet))
 
-    def _remove(self, copy: Copy) -> None:
-        del copy.task.copies[copy.worker.address]
-        copy.worker.tasks.remove(copy.task.assign.task)
+    def _remove(self, copy: _Copy) -> None:
+        del copy.entry.copies[copy.worker.address]
+        copy.worker.tasks.remove(copy.entry.task.assign.task)
         if not copy.worker.tasks:
             copy.worker.shipped.clear()
         for supply in copy.supplies:
             self.cancel(supply)
 
-    def _repair(self, task: Task, cause: str) -> None:
+    def _count_repair(self, task: Task, cause: str) -> None:
         task.assign.repair = True
         self._effects.meter.count("repairs", label=cause)
 
-    def _current_copy(self, sender: str, task: int, serial: int) -> Copy | None:
-        copy = self.tasks[task].copies.get(sender) if task in self.tasks else None
+    def _current_copy(self, sender: str, task: int, serial: int) -> _Copy | None:
+        copy = self.entries[task].copies.get(sender) if task in self.entries else None
         return copy if copy and copy.packet.header.serial == serial else None
 
     def on_need(self, sender: str, need: pb.Need) -> None:
         copy = self._current_copy(sender, need.task, need.serial)
         if copy is None:
             return
-        job, worker = copy.task.job, copy.worker
-        copy.shortages += 1
-        if copy.shortages > MOST_SHORTAGES:
-            job.end(JobError(f"worker {label_of(sender)} can't keep its files; is its disk full?"))
+        task, job = copy.entry.task, copy.entry.task.job
+        if copy.shortages >= MOST_SHORTAGES:
+            text = "it can't keep its files; is its disk full?"
+            self._on_failure(copy, pb.Problem(kind=pb.Problem.WORKER_FAULT, text=text), None)
             return
-        # A file that was sent after that Assign, for another task, is still on its way.
-        files = [key for key in need.keys if key in self._files]
-        files = [key for key in files if worker.shipped.get(key, 0) < need.serial]
-        worker.shipped |= dict.fromkeys(files, next(self._ids))
-        self._effects.emit(Stream(sender, self._ship(job, files)))
-        copy.packet = self._next_assign(copy.task)  # A repeat of this Need is now stale.
-        supplies = job.supply([key for key in need.keys if key not in self._files], sender)
-        for supply in supplies:
-            supply.supplies = copy
-            self._repair(supply, "lost_data")
-        copy.supplies = supplies
-        self.submit(supplies)
+        absent = self._shipper.ship(job, copy.worker, need, lambda: job in self._of_job)
+        copy.packet = self._next_assign(task)  # A repeat of this Need is now stale.
+        if absent and job.await_files(absent):
+            return
+        copy.shortages += 1
+        copy.supplies = task.supply(absent, sender)
+        for supply in copy.supplies:
+            self._count_repair(supply, "lost_data")
+        self.submit(copy.supplies, copy)
         self._resume(copy)
 
-    def _ship(self, job: Owner, keys: list[bytes]) -> Iterator[Packet]:
-        blobs = (Blob(key, read(self._files[key])) for key in keys if key in self._files)
-        for packet in pieces(blobs, self._effects.settings.piece_bytes):
-            if not job.tasks:
-                return
-            job.report.counts.file_bytes += len(packet.payload)
-            job.progressed = self._effects.now
-            self._effects.meter.count("file_bytes", len(packet.payload))
-            yield packet
-
-    def _resume(self, copy: Copy) -> None:
+    def _resume(self, copy: _Copy) -> None:
         if not copy.supplies:
-            copy.packet = self._next_assign(copy.task)
+            copy.packet = self._next_assign(copy.entry.task)
             copy.retry.reset()
             self._send(copy)
 
     def on_outcome(self, sender: str, outcome: pb.Outcome) -> None:
-        task = self.tasks.get(outcome.task)
-        if task is None:
+        entry = self.entries.get(outcome.task)
+        if entry is None:
             return
+        task = entry.task
         if outcome.HasField("problem"):
             if copy := self._current_copy(sender, outcome.task, outcome.serial):
-                add_counts(task.job.report.counts, outcome.counts)
-                self._on_failure(copy, outcome)
+                task.job.add_counts(outcome.counts)
+                culprit = outcome.culprit if outcome.HasField("culprit") else None
+                self._on_failure(copy, outcome.problem, culprit)
             return
         if outcome.WhichOneof("findings") != _FINDINGS.get(task.assign.WhichOneof("work")):
             raise MalformedError("an outcome is not of its task's kind")
-        add_counts(task.job.report.counts, outcome.counts)
-        task.job.progressed = self._effects.now
-        if copy := task.copies.get(sender):
-            task.batch.longest = max(task.batch.longest, self._effects.uptime - copy.started)
+        task.job.add_counts(outcome.counts)
+        if copy := entry.copies.get(sender):
+            entry.batch.longest = max(entry.batch.longest, self._effects.uptime - copy.started)
             self._remove(copy)
-        task.batch.finished += 1
+        entry.batch.finished += 1
         self.cancel(task)
-        if task.supplies:
-            task.supplies.supplies.remove(task)
-            self._resume(task.supplies)
-        task.job.guard(lambda: task.done(task, sender, outcome))
+        if entry.supplies:
+            entry.supplies.supplies.remove(task)
+            self._resume(entry.supplies)
+        task.job.guard(lambda: task.done(sender, outcome))
 
-    def _on_failure(self, copy: Copy, outcome: pb.Outcome) -> None:
-        task, address = copy.task, copy.worker.address
+    def _on_failure(self, copy: _Copy, problem: pb.Problem, culprit: int | None) -> None:
+        entry, task, worker = copy.entry, copy.entry.task, copy.worker
+        own_fault = problem.kind == pb.Problem.WORKER_FAULT
+        if own_fault:
+            worker.faulted = self._effects.uptime
+        # A worker's own fault counts against the task only once no healthy worker is left.
+        if own_fault and any(it.faulted is None for it in self._candidates(task)):
+            self._count_repair(task, "worker_fault")
+            self._take_back(copy)
+            return
         self._remove(copy)
-        task.failed_on.append(address)
-        what = task.assign.function.name or "the job"
-        where = f" on {task.name_of(outcome.culprit)}" if outcome.HasField("culprit") else ""
-        if outcome.problem.kind == pb.Problem.BAD_INPUT:
-            task.job.end(InputError(f"{what}{where}: {outcome.problem.text}"))
-        elif len(task.failed_on) >= MOST_TRIES:
-            tries = f"{MOST_TRIES} tries, the last by worker {label_of(address)}"
-            task.job.end(JobError(f"{what} failed{where} ({tries}): {outcome.problem.text}"))
-        elif not task.copies:
-            self._repair(task, "failure")
-            task.preferred = task.preferred if task.pinned else ""
-            self._place(task)
+        entry.failed_on.append(worker.address)
+        if problem.kind == pb.Problem.BAD_INPUT or len(entry.failed_on) >= MOST_TRIES:
+            self._give_up(task, problem, None if own_fault else culprit, worker)
+        elif not entry.copies:
+            self._count_repair(task, "failure")
+            self._place(entry, task.preferred if task.pinned else "")
+
+    def _give_up(
+        self, task: Task, problem: pb.Problem, culprit: int | None, worker: Worker
+    ) -> None:
+        what, file, where = task.assign.function.name or "the job", None, ""
+        if culprit is not None and task.files is None:
+            where = f" on partition {culprit}"
+        elif culprit is not None and task.files is not None:
+            where = f" on {task.job.name_of_file(file := int(task.files[culprit]))}"
+        tries = f"{MOST_TRIES} tries, the last by worker {label_of(worker.address)}"
+        error: Error = JobError(f"{what} failed{where} ({tries}): {problem.text}")
+        if problem.kind == pb.Problem.BAD_INPUT:
+            error = InputError(f"{what}{where}: {problem.text}")
+        task.job.guard(lambda: task.job.on_failure(error, file))
 
     def on_heartbeat(self, worker: Worker) -> list[int]:
         """Returns the tasks that the worker should drop."""
@@ -177,72 +235,75 @@ class Dispatcher:
         for number in sorted(worker.tasks):
             if number not in worker.tasks:
                 continue
-            task = self.tasks[number]
-            copy = task.copies[worker.address]
+            entry = self.entries[number]
+            copy = entry.copies[worker.address]
             if number in held:
                 copy.retry.reset()
-                if held[number] > task.evaluated:
-                    task.evaluated, task.job.progressed = held[number], self._effects.now
+                if held[number] > entry.evaluated:
+                    entry.evaluated = held[number]
+                    entry.task.job.add_counts(pb.Counts())
             elif worker.heartbeat.leaving:
                 self._take_back(copy)
             elif not copy.supplies and copy.retry.is_due():
                 self._send(copy)
-        return [number for number in held if number not in self.tasks]
+        return [number for number in held if number not in self.entries]
 
-    def _take_back(self, copy: Copy) -> None:
-        task = copy.task
-        if task.pinned and task.supplies:
-            self._take_back(task.supplies)
+    def _take_back(self, copy: _Copy) -> None:
+        entry = copy.entry
+        if entry.task.pinned and entry.supplies:
+            self._take_back(entry.supplies)
             return
         self._remove(copy)
-        if task.evaluated:
-            task.assign.repair = True
-        if not task.copies:
-            self.unplaced[task] = None
+        if entry.evaluated:
+            entry.task.assign.repair = True
+        if not entry.copies:
+            self._unplaced[entry] = None
 
     def lose(self, worker: Worker) -> None:
-        del self._pool.workers[worker.address]
+        """Take back the tasks of a worker that has left the pool."""
+        effects = self._effects
         while worker.tasks:
-            self._on_loss(self.tasks[min(worker.tasks)].copies[worker.address])
-
-    def _on_loss(self, copy: Copy) -> None:
-        task, effects = copy.task, self._effects
-        # A task that was given to a worker which had already gone is not what killed it.
-        task.losses += effects.uptime - copy.started >= effects.settings.heartbeat / 2
-        if task.losses >= MOST_LOSSES:
-            what = task.assign.function.name or "this job"
-            task.job.end(JobError(f"{MOST_LOSSES} workers were lost while they ran {what}"))
-        else:
-            self._repair(task, "lost_worker")
+            entry = self.entries[min(worker.tasks)]
+            task, copy = entry.task, entry.copies[worker.address]
+            # A task that was given to a worker which had already gone is not what killed it.
+            entry.losses += effects.uptime - copy.started >= effects.settings.heartbeat / 2
+            self._count_repair(task, "lost_worker")
             self._take_back(copy)
+            if entry.losses >= MOST_LOSSES:
+                what = task.assign.function.name or "this job"
+                lost = JobError(f"{MOST_LOSSES} workers were lost while they ran {what}")
+                task.job.on_failure(lost)
 
     def tick(self) -> None:
         self._place_waiting()
         idle: list[Worker] | None = None
-        for task in self.tasks.values():
-            if self._is_straggling(task):
-                if idle is None:
-                    idle = [it for it in self._pool.workers.values() if not it.tasks]
-                if spare := next((it for it in idle if it.can_run(task.job.functions)), None):
-                    idle.remove(spare)
-                    self._repair(task, "slow_worker")
-                    self._start(task, spare)
+        for entry in filter(self._is_straggling, self.entries.values()):
+            if idle is None:
+                idle = [it for it in self._pool.workers.values() if not it.tasks]
+            healthy = (it for it in idle if it.faulted is None)
+            if spare := next(filter(entry.task.suits, healthy), None):
+                idle.remove(spare)
+                self._count_repair(entry.task, "slow_worker")
+                self._start(entry, spare)
 
     def _place_waiting(self) -> None:
-        """Together, since many workers may be lost at once."""
-        waiting: dict[Owner, list[Task]] = defaultdict(list)
-        for task in self.unplaced:
-            waiting[task.job].append(task)
-        for job, tasks in waiting.items():
+        """A job's tasks are placed together, since many workers may be lost at once."""
+        waiting: dict[Owner, list[_Entry]] = defaultdict(list)
+        for entry in self._unplaced:
+            waiting[entry.task.job].append(entry)
+        for job, entries in waiting.items():
             if workers := self._pool.eligible(job.functions):
-                placed = place([task.inputs for task in tasks], workers)
-                for task, worker in zip(tasks, placed, strict=True):
-                    del self.unplaced[task]
-                    self._start(task, worker)
+                placed = place([entry.task.inputs for entry in entries], workers)
+                for entry, worker in zip(entries, placed, strict=True):
+                    del self._unplaced[entry]
+                    self._place(
+                        entry, entry.task.preferred if entry.task.pinned else worker.address
+                    )
 
-    def _is_straggling(self, task: Task) -> bool:
-        if len(task.copies) != 1 or task.pinned or 2 * task.batch.finished < task.batch.size:
+    def _is_straggling(self, entry: _Entry) -> bool:
+        batch = entry.batch
+        if len(entry.copies) != 1 or entry.task.pinned or 2 * batch.finished < batch.size:
             return False
-        (copy,) = task.copies.values()
-        patience = 3 * task.batch.longest + self._effects.settings.straggler
-        return self._effects.uptime - copy.started > patience
+        (copy,) = entry.copies.values()
+        longest_expected = 3 * batch.longest + self._effects.settings.straggler
+        return self._effects.uptime - copy.started > longest_expected

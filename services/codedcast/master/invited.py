@@ -1,16 +1,17 @@
 """A job of weighted sums whose users are services, each with its own demand and its own fate."""
 
-from collections.abc import Sequence
+import functools
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from codedcast.errors import Error, InputError, JobError
-from codedcast.fields import Array
-from codedcast.master.job import Office
-from codedcast.master.linear import LinearJob
-from codedcast.master.plans import checked_matrix
+from codedcast.master.cohort import Cohort
+from codedcast.master.job import Scheduling
+from codedcast.master.plans import Plans, checked_matrix
 from codedcast.master.pool import Worker
+from codedcast.master.records import Records
+from codedcast.master.sums import SumJob
 from codedcast.runtime.machine import Send
 from codedcast.storage.journal import SavedJob
 from codedcast.wire import pb
@@ -23,9 +24,16 @@ _FAILURES_LISTED = 10
 _USERS_NAMED = 1000
 
 
-class InvitedJob(LinearJob):
-    def __init__(self, office: Office, client: str, spec: pb.Open) -> None:
-        super().__init__(office, client, spec)
+class InvitedJob(SumJob):
+    """It is journalled, so that it outlives both its client and the master."""
+
+    outlives_client = True
+
+    def __init__(
+        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open, plans: Plans
+    ) -> None:
+        super().__init__(scheduling, records, client, spec, plans)
+        self.unsettled = set(range(len(spec.linear.users)))
         self._names = list(spec.linear.users)
         self.user_at = {user_address(name): user for user, name in enumerate(self._names)}
         if len(self.user_at) < len(self._names):
@@ -49,7 +57,6 @@ class InvitedJob(LinearJob):
         )
 
     def invite(self) -> None:
-        self.office.journal.opened(self.client, self.spec)
         self.effects.emit(Send(self._addresses, self._invitation))
 
     def restore(self, saved: SavedJob) -> None:
@@ -59,13 +66,10 @@ class InvitedJob(LinearJob):
         self.unsettled -= saved.settled.keys()
         self._undeclared &= self.unsettled
         self._failures = {user: it for user, it in saved.settled.items() if it.text}
-        self.settle([])
+        self._settle([])
 
-    def hosts_of(self, users: Array) -> Sequence[str]:
-        return [self._addresses[user] for user in users.tolist()]
-
-    def can_begin(self) -> bool:
-        return not self._undeclared
+    def has_work_to_start(self) -> bool:
+        return not (self.begun or self._undeclared)
 
     def awaited_users(self) -> list[str]:
         awaited = self._undeclared or self._silent_for(3 * self.effects.settings.heartbeat)
@@ -86,7 +90,7 @@ class InvitedJob(LinearJob):
                 self._release(user)
         elif was_away or not knows_job:
             for attempt in self.attempts.values():
-                attempt.nudge(address)
+                attempt.hasten(address)
 
     def on_demand(self, address: str, demand: pb.Demand) -> None:
         user = self.user_at[address]
@@ -99,7 +103,7 @@ class InvitedJob(LinearJob):
         except InputError as error:
             self._fail(user, to_problem(error))
         else:
-            self.office.journal.demanded(self.id, user, demand)
+            self.records.write(lambda: self.records.journal.demanded(self.id, user, demand))
         self.advance()
 
     def _take(self, user: int, demand: pb.Demand) -> None:
@@ -109,17 +113,19 @@ class InvitedJob(LinearJob):
         self._demands[user] = weights, demand.private
         self._undeclared.remove(user)
 
-    def begin(self, workers: list[Worker]) -> None:
+    def start_work(self, workers: list[Worker]) -> None:
         demands, self._demands = self._demands, {}
         for private in False, True:
             users = [user for user in sorted(self.unsettled) if demands[user][1] == private]
             if not users or self.ending:
                 continue
             rows = csr_array(vstack([demands[user][0] for user in users], format="csr"))
+            receivers = [self._addresses[user] for user in users]
+            cohort = Cohort(np.array(users), rows, receivers, np.arange(len(users)))
             if private:
-                self.serve_uncoded(np.array(users), rows, self.field)
+                self._serve_uncoded(cohort, self.field, "", 0)
             else:
-                self.serve_together(np.array(users), rows, workers)
+                self.serve(cohort)
 
     def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
         user = self.user_at.get(sender)
@@ -130,29 +136,36 @@ class InvitedJob(LinearJob):
             super().on_receipt(sender, receipt)
         elif not (short or len(unpack_vector(receipt.clashed))):
             # The user finished under an earlier master.
-            if receipt.HasField("problem"):
-                self.on_host_failed(sender, receipt.problem)
-            else:
-                self.settle([self.user_at[sender]])
+            self.on_decoded(sender, [self.user_at[sender]], receipt)
 
-    def on_host_failed(self, host: str, problem: pb.Problem) -> None:
-        self._fail(self.user_at[host], problem)
+    def settle(self, users: list[int], receiver: str, receipt: pb.Receipt) -> None:
+        self.add_counts(receipt.counts)
+        self._settle(users)
+
+    def fail_users(self, users: list[int], error: Error) -> None:
+        self._failures |= dict.fromkeys(users, to_problem(error))
+        self._settle(users)
 
     def _fail(self, user: int, problem: pb.Problem) -> None:
         self._failures[user] = problem
-        self.settle([user])
+        self._settle([user])
 
-    def settle(self, users: list[int]) -> None:
+    def _settle(self, users: list[int]) -> None:
         for user in self.unsettled.intersection(users):
-            self.office.journal.settled(self.id, user, self._failures.get(user, pb.Problem()))
+            problem = self._failures.get(user, pb.Problem())
+            self.records.write(
+                functools.partial(self.records.journal.settled, self.id, user, problem)
+            )
             self.unsettled.remove(user)
             self._undeclared.discard(user)
             self.progressed = self.effects.now
             self._release(user)
             for attempt in self.attempts.values():
-                attempt.hearings.pop(self._addresses[user], None)
+                attempt.dismiss(self._addresses[user])
         if not self.unsettled:
-            self.end(self._summary() if self._failures else None)
+            failed = [self._names[user] for user in sorted(self._failures)]
+            self.announce(self._summary() if failed else None, failed)
+            self.end(None)
 
     def _release(self, user: int) -> None:
         release = pb.Release(job=self.id, problem=self._failures.get(user))
@@ -175,10 +188,9 @@ class InvitedJob(LinearJob):
             self._fail(user, to_problem(error))
         super().tick()
 
-    def wind_up(self, status: pb.Status) -> None:
-        super().wind_up(status)
-        if self.unsettled:
-            release = Packet(pb.Release(job=self.id, problem=status.problem))
-            self.effects.emit(Send(self.hosts_of(np.array(sorted(self.unsettled))), release))
-        else:
-            status.failed_users.extend(self._names[user] for user in sorted(self._failures))
+    def end(self, error: Error | None) -> None:
+        super().end(error)
+        self.records.write(lambda: self.records.journal.closed(self.id))
+        if self.unsettled and error:
+            release = Packet(pb.Release(job=self.id, problem=to_problem(error)))
+            self.effects.emit(Send([self._addresses[it] for it in sorted(self.unsettled)], release))

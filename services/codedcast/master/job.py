@@ -1,47 +1,48 @@
-"""What every kind of job has: a state, a report, patience, and an end."""
+"""The base class of the master's jobs: state, report and time-outs."""
 
-from collections import Counter
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
-from codedcast.master.dispatch import MOST_SHORTAGES, Dispatcher
-from codedcast.master.plans import Plans
+from codedcast.master.attempt import Attempt, Phase
+from codedcast.master.dispatch import Dispatcher
 from codedcast.master.pool import Pool, Worker
-from codedcast.master.task import Task
-from codedcast.runtime.machine import Bug, Compute, Effects, attempt
-from codedcast.storage.blobs import BlobStore
-from codedcast.storage.journal import Journal
+from codedcast.master.records import Records
+from codedcast.planning.cancellation import cancelled_by
+from codedcast.runtime.machine import Bug, Effects, outcome_of
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
+from codedcast.wire.blobs import with_params
+from codedcast.wire.counts import add_counts
 from codedcast.wire.limits import count_files
 from codedcast.wire.packet import MalformedError
-from codedcast.wire.problems import to_error, to_problem
+from codedcast.wire.problems import to_problem
 
 T = TypeVar("T")
+A = TypeVar("A", bound=Attempt)
 
 
-@dataclass
-class Office:
-    """The parts of the master that jobs use."""
+class Scheduling(NamedTuple):
+    """The parts of the master that every kind of job needs in order to run tasks."""
 
     effects: Effects
     pool: Pool
     dispatcher: Dispatcher
-    journal: Journal
-    files: BlobStore
-    plans: Plans
-    ids: Iterator[int]
-    on_end: Callable[["Job"], None]
-    open_from: float = 0.0
-    """The uptime by which all workers have been heard."""
+    attempt_ids: Iterator[int]
 
 
-class Job:
-    def __init__(self, office: Office, client: str, spec: pb.Open) -> None:
-        self.office, self.effects, self.spec = office, office.effects, spec
+class Job(Generic[A]):
+    """Owned by the master's machine from its `Open` until it is `closed`. It owns its attempts."""
+
+    outlives_client = False
+
+    def __init__(
+        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open
+    ) -> None:
+        self.effects, self._pool, self.dispatcher, self._attempt_ids = scheduling
+        self.records, self.spec = records, spec
         self.id, self.client, self.owner = spec.job, client, owner_of(client)
         self.functions: Sequence[pb.Function] = [
             pb.Function(name=it.name, version=it.version) for it in spec.functions
@@ -49,95 +50,117 @@ class Job:
         self.files = list(spec.files)
         """The keys of its files, or of their bundles."""
         self.file_count = count_files(spec)
+        self.attempts: dict[int, A] = {}
         self.report = pb.Report()
-        self.tasks: set[Task] = set()
         self.ending: pb.Status | None = None
+        self.closed = threading.Event()
+        """Planning in a background thread watches this too."""
         self.begun = False
         self.opened = self.progressed = self.effects.now
         self.client_heard = self.effects.uptime
         self.to_evaluate = 0
-        self.starved_since: float | None = None
-        self._shortages: Counter[str] = Counter()
+        self._starved_since: float | None = None
+        self._files_lost_since: dict[bytes, float] = {}
 
-    @property
-    def hosted(self) -> bool:
-        """Whether the results go to the client."""
-        return not self.spec.linear.users
+    def has_work_to_start(self) -> bool:
+        return not self.begun
+
+    def start_work(self, workers: list[Worker]) -> None:
+        raise NotImplementedError
 
     def awaited_users(self) -> list[str]:
         return []
 
-    def can_begin(self) -> bool:
-        return True
+    def workers(self) -> list[Worker]:
+        return self._pool.eligible(self.functions)
 
-    def begin(self, workers: list[Worker]) -> None:
-        raise NotImplementedError
+    def fresh_attempt_id(self) -> int:
+        return next(self._attempt_ids)
 
-    def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
-        raise NotImplementedError
-
-    def on_host_failed(self, host: str, problem: pb.Problem) -> None:
-        self.end(to_error(problem))
-
-    def may_send_again(self, host: str) -> bool:
-        """Counts a host's shortage. A host that nothing reaches fails, in the end."""
-        self._shortages[host] += 1
-        if self._shortages[host] <= MOST_SHORTAGES:
-            return True
-        text = f"the workers' messages did not get through in {MOST_SHORTAGES} tries"
-        self.on_host_failed(host, to_problem(JobError(text)))
-        return False
-
-    def supply(self, keys: list[bytes], worker: str) -> list[Task]:
-        return []
+    def blobs(self) -> list[bytes]:
+        return with_params(self.files, self.spec.params)
 
     def name_of_file(self, file: int) -> str:
         return f"file {self.spec.file_names[file]!r}" if self.spec.file_names else f"file {file}"
 
-    def workers(self) -> list[Worker]:
-        return self.office.pool.eligible(self.functions)
+    def add_counts(self, counts: pb.Counts) -> None:
+        add_counts(self.report.counts, counts)
+        self.progressed = self.effects.now
+
+    def await_files(self, keys: list[bytes]) -> bool:
+        lost = sorted(set(keys).intersection(self.blobs()))
+        for key in lost:
+            since = self._files_lost_since.setdefault(key, self.effects.uptime)
+            if self.effects.uptime - since > self.effects.settings.lease:
+                is_file = key in self.files and len(self.files) == self.file_count
+                what = self.name_of_file(self.files.index(key)) if is_file else "an input"
+                text = f"the master's copy of {what} was damaged; open the job again to replace it"
+                self.end(JobError(text))
+                break
+        if lost:
+            self.effects.send(self.client, pb.Need(job=self.id, keys=lost, lost=True))
+        return bool(lost)
 
     def advance(self) -> None:
-        if self.begun or self.ending or not self.can_begin():
+        if self.closed.is_set() or not self.has_work_to_start():
             return
-        if self.effects.uptime >= self.office.open_from and (workers := self.workers()):
+        if self.effects.uptime >= self._pool.complete_from and (workers := self.workers()):
             # One version serves the whole job: the newest worker's, if the client named none.
             for function in self.functions:
                 function.version = function.version or workers[-1].versions.get(function.name, "")
             self.begun, self.progressed = True, self.effects.now
-            self.begin(self.workers())
+            self.start_work(self.workers())
+
+    def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
+        if attempt := self.attempts.get(receipt.attempt):
+            attempt.on_receipt(sender, receipt)
 
     def tick(self) -> None:
-        settings, uptime = self.effects.settings, self.effects.uptime
+        settings, uptime, timeout = self.effects.settings, self.effects.uptime, self.spec.timeout
         self.advance()
-        if self.spec.timeout and self.effects.now - self.opened > self.spec.timeout:
-            self.end(JobTimeoutError(f"the job timed out after {self.spec.timeout:g} s"))
-        elif self.hosted and uptime - self.client_heard > settings.outage:
+        if timeout and not self.ending and self.effects.now - self.opened > timeout:
+            self.end(JobTimeoutError(f"the job timed out after {timeout:g} s"))
+        elif not self.outlives_client and uptime - self.client_heard > settings.outage:
             self.end(JobCancelledError("the job was cancelled, because its client has gone"))
         elif self.lacks_workers():
-            self.starved_since = uptime if self.starved_since is None else self.starved_since
-            patience = settings.outage if self.begun or self.spec.resumed else settings.first_worker
-            if uptime - self.starved_since > patience:
-                why, own_fault = self.office.pool.why_none(self.functions, uptime)
-                self.end(InputError(why) if own_fault else JobError(why))
+            self._starve()
         else:
-            self.starved_since = None
+            self._starved_since = None
+        for attempt in list(self.attempts.values()):
+            if not self.closed.is_set():
+                attempt.tick()
+            if attempt.phase is Phase.CLOSED:
+                self.attempts.pop(attempt.id, None)
+
+    def _starve(self) -> None:
+        settings, uptime = self.effects.settings, self.effects.uptime
+        if self._starved_since is None:
+            self._starved_since = uptime
+        longest = settings.outage if self.begun or self.spec.resumed else settings.first_worker
+        if uptime - self._starved_since > longest:
+            why, own_fault = self._pool.why_none(self.functions, uptime)
+            self.end(InputError(why) if own_fault else JobError(why))
 
     def lacks_workers(self) -> bool:
-        if self.begun:
-            unplaced = self.office.dispatcher.unplaced.keys()
-            return not (unplaced.isdisjoint(self.tasks) or self.workers())
-        return self.can_begin()
+        return self.has_work_to_start() or (
+            self.dispatcher.has_unplaced(self) and not self.workers()
+        )
 
-    def compute(self, work: Callable[[], T], then: Callable[[T], None], *, aside: bool) -> None:
+    def compute(self, work: Callable[[], T], then: Callable[[T], None], *, slow: bool) -> None:
+        """Slow work is done in a background thread, and stops if the job is closed."""
+
+        def cancellable() -> T:
+            with cancelled_by(self.closed):
+                return work()
+
         def finish(outcome: Future[T]) -> None:
-            if not self.ending:
+            if not self.closed.is_set():
                 self.guard(lambda: then(outcome.result()))
 
-        if aside:
-            self.effects.emit(Compute(work, finish))
+        if slow:
+            self.effects.compute(cancellable, finish)
         else:
-            finish(attempt(work))
+            finish(outcome_of(work))
 
     def guard(self, step: Callable[[], None]) -> None:
         """A step that fails ends its own job, so that nobody waits for it."""
@@ -151,11 +174,19 @@ class Job:
             self.end(JobError(f"the master could not go on with this job: {error!r}"))
             self.effects.emit(Bug(error))
 
+    def on_failure(self, error: Error, file: int | None = None) -> None:
+        self.end(self.blaming(file, error))
+
+    def blaming(self, file: int | None, error: Error) -> Error:
+        if file is not None:
+            error.file = self.spec.file_names[file] if self.spec.file_names else file
+        return error
+
     def status(self) -> pb.Status:
         if self.ending:
             return self.ending
         waiting_for = self.awaited_users() or (["workers"] if self.lacks_workers() else [])
-        evaluated = self.report.counts.evaluations + sum(task.evaluated for task in self.tasks)
+        evaluated = self.report.counts.evaluations + self.dispatcher.evaluated(self)
         return pb.Status(
             job=self.id,
             state=pb.Status.WAITING if waiting_for else pb.Status.RUNNING,
@@ -170,21 +201,24 @@ class Job:
         self.report.seconds = self.effects.now - self.opened
         return self.report
 
-    def end(self, error: Error | None) -> None:
+    def announce(self, error: Error | None, failed_users: Sequence[str] = ()) -> None:
+        """Record how the job has ended, and tell its client. Only the first ending counts."""
         if self.ending:
             return
-        status = self.status()
+        status = self.ending = self.status()
         del status.waiting_for[:]
         status.state = pb.Status.DONE
+        status.failed_users.extend(failed_users)
         if error:
             cancelled = isinstance(error, JobCancelledError)
             status.state = pb.Status.CANCELLED if cancelled else pb.Status.FAILED
             status.problem.CopyFrom(to_problem(error))
-        self.ending = status
-        for task in sorted(self.tasks, key=lambda it: it.assign.task):
-            self.office.dispatcher.cancel(task)
-        self.wind_up(status)
-        self.office.on_end(self)
+        self.records.announce_ending(self.client, status)
+        self.effects.meter.time_job(self.effects.now - self.opened)
 
-    def wind_up(self, status: pb.Status) -> None:
-        """Tell those who wait, other than the client."""
+    def end(self, error: Error | None) -> None:
+        self.announce(error)
+        self.closed.set()
+        # Attempts refer to their job, and would keep its plans until the next full collection.
+        while self.attempts:
+            self.attempts.popitem()[1].close()

@@ -3,21 +3,24 @@
 import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from codedcast.runtime.machine import Recent
+from cachetools import FIFOCache
+
 from codedcast.wire import pb
 from codedcast.wire.addresses import WORKER, label_of, role_of
 from codedcast.wire.packet import PROTOCOL
 
 _MOST_REMEMBERED_FILES = 1_000_000
-_MISMATCH_SECONDS = 30
+_MISMATCH_SECONDS = _FAULT_SECONDS = 30
 _SAMPLED_FILES = 8
 
 
 @dataclass(eq=False)
 class Worker:
+    """What the master knows of one worker. The pool owns it, and the dispatcher its tasks."""
+
     address: str
     heard: float = 0.0
     heartbeat: pb.Heartbeat = field(default_factory=pb.Heartbeat)
@@ -27,6 +30,8 @@ class Worker:
     """What it probably has. Only the worker knows."""
     shipped: dict[bytes, int] = field(default_factory=dict)
     """The serial at which each file that may still be on its way was sent."""
+    faulted: float | None = None
+    """When it last failed a task through a fault of its own, if that was recently."""
 
     def can_run(self, functions: Iterable[pb.Function]) -> bool:
         if self.heartbeat.leaving:
@@ -43,14 +48,20 @@ class Worker:
 
 
 class Pool:
+    """The workers that have sent a heartbeat within their lease."""
+
     def __init__(self) -> None:
         self.workers: dict[str, Worker] = {}
-        self._mismatches: Recent[str, tuple[str, float]] = Recent(64)
+        self.complete_from = 0.0
+        """The uptime by which every live worker has been heard."""
+        self._mismatches: FIFOCache[str, tuple[str, float]] = FIFOCache(64)
 
     def hear(self, address: str, heartbeat: pb.Heartbeat, now: float) -> Worker:
         worker = self.workers.get(address) or self.workers.setdefault(address, Worker(address))
         worker.heard, worker.heartbeat = now, heartbeat
         worker.versions = {it.name: it.version for it in heartbeat.functions}
+        if worker.faulted is not None and now - worker.faulted > _FAULT_SECONDS:
+            worker.faulted = None
         return worker
 
     def note_mismatch(self, address: str, protocol: str, now: float) -> None:
@@ -61,9 +72,13 @@ class Pool:
         recent = (text for text, at in self._mismatches.values() if now - at < _MISMATCH_SECONDS)
         return [text for text in recent if text.startswith(role)]
 
+    def able(self, suits: Callable[[Worker], bool]) -> list[Worker]:
+        """Oldest first. Workers with a fault of their own are used only if there are no others."""
+        suitable = list(filter(suits, self.workers.values()))
+        return [worker for worker in suitable if worker.faulted is None] or suitable
+
     def eligible(self, functions: Sequence[pb.Function]) -> list[Worker]:
-        """Oldest first."""
-        return [worker for worker in self.workers.values() if worker.can_run(functions)]
+        return self.able(lambda worker: worker.can_run(functions))
 
     def why_none(self, functions: Sequence[pb.Function], now: float) -> tuple[str, bool]:
         """Why no worker is eligible, and whether the job's own function is to blame."""

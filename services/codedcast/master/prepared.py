@@ -56,13 +56,16 @@ class Prepared:
         """Whether `unsound` or `overflowing` depends on the outputs."""
         return self.field is INTEGERS or not self._is_plain
 
-    def decoding(self, user: int | None = None) -> tuple[Array, Rows]:
-        """The transmissions that one user or all users hear, and the weights to add them with."""
-        if user is None:
+    def decoding(self, users: Array) -> tuple[Array, Rows]:
+        """The transmissions that these users hear, and the weights to add them with."""
+        if len(users) == self.demands.shape[0]:
             return np.arange(self.plan.rate), self._filled(self.plan.listeners)
         whole = self.plan.decoding
-        own = slice(*whole.indptr[user : user + 2])
-        return whole.indices[own], self._filled(dense_rows(whole.data[own, None]))
+        if len(users) == 1:  # A job may have thousands of these, and SciPy is slow to slice.
+            own = slice(*whole.indptr[users[0] : users[0] + 2])
+            return whole.indices[own], self._filled(dense_rows(whole.data[own, None]))
+        heard = np.unique(whole[users].indices)
+        return heard, self._filled(whole[users][:, heard].T.tocsr())
 
     def shares(self, workers: int, split: int = 1) -> list[Share]:
         """Neighbouring servers share a worker, or each is `split` among several."""

@@ -20,14 +20,16 @@ class Tick(NamedTuple):
     """Time has passed."""
 
 
-class Computed(NamedTuple):
-    """The end of a `Compute`."""
+class Completed(NamedTuple):
+    """A `Compute` or a `Store` has ended, well or badly."""
 
     then: Callable[[Future[Any]], None]
     outcome: Future[Any]
 
 
 class Send(NamedTuple):
+    """Publish one packet for all of `to`. An urgent one may overtake others."""
+
     to: Sequence[str]
     packet: Packet
     urgent: bool = False
@@ -41,7 +43,14 @@ class Stream(NamedTuple):
 
 
 class Compute(NamedTuple):
-    """Do slow work aside, so that the machine keeps answering."""
+    """Do slow work in a background thread, so that the machine keeps answering."""
+
+    work: Callable[[], Any]
+    then: Callable[[Future[Any]], None]
+
+
+class Store(NamedTuple):
+    """Change what is on disk. It is done before the next event, and it may fail."""
 
     work: Callable[[], Any]
     then: Callable[[Future[Any]], None]
@@ -53,7 +62,8 @@ class Bug(NamedTuple):
     error: Exception
 
 
-def attempt(work: Callable[[], T]) -> Future[T]:
+def outcome_of(work: Callable[[], T]) -> Future[T]:
+    """Do the work now, and keep its value or its exception."""
     outcome: Future[T] = Future()
     try:
         outcome.set_result(work())
@@ -70,7 +80,7 @@ class Effects:
         self.meter = meter
         self.now = 0.0
         self.uptime = 0.0
-        """Runs only while this node can hear, so that it blames no peer for its own outage."""
+        """This clock stops while the link is down, so that no peer is blamed for that silence."""
         self.actions: list[object] = []
 
     def emit(self, action: object) -> None:
@@ -79,9 +89,15 @@ class Effects:
     def send(self, to: str, header: Header, payload: Buffer = b"", *, urgent: bool = False) -> None:
         self.actions.append(Send((to,), Packet(header, payload), urgent))
 
+    def compute(self, work: Callable[[], T], then: Callable[[Future[T]], None]) -> None:
+        self.actions.append(Compute(work, then))
+
+    def store(self, work: Callable[[], T], then: Callable[[Future[T]], None]) -> None:
+        self.actions.append(Store(work, then))
+
 
 class Every:
-    """Says when a period has passed, and first at once."""
+    """A timer that is due at once, and then after each period."""
 
     def __init__(self, effects: Effects, period: float) -> None:
         self._effects, self._period = effects, period
@@ -109,7 +125,7 @@ class Recent(dict[K, T]):
 
 
 class Retry:
-    """Says when to repeat a message, less and less often."""
+    """A timer for repeating one message, with exponential backoff."""
 
     def __init__(self, effects: Effects) -> None:
         self._effects = effects
@@ -129,7 +145,7 @@ class Retry:
 
 
 class Machine:
-    """Subclasses fill in the two tables."""
+    """The base class of a role's logic. A subclass fills in `events` and `messages`."""
 
     def __init__(self, settings: Settings, meter: Meter) -> None:
         self.effects = Effects(settings, meter)
@@ -137,7 +153,7 @@ class Machine:
         self.events: dict[type, Callable[[Any], None]] = {
             Received: self._on_received,
             Rejected: lambda _: meter.count("malformed_messages"),
-            Computed: lambda event: event.then(event.outcome),
+            Completed: lambda event: event.then(event.outcome),
         }
         self.messages: dict[tuple[str, type], Callable[[str, Packet], None]] = {}
         """The handler for each header that each role may send."""
@@ -151,8 +167,15 @@ class Machine:
             self.start()
         if isinstance(event, LinkChanged):
             self.connected = event.problem is None
-        if handler := self.events.get(type(event)):
-            handler(event)
+        try:
+            if handler := self.events.get(type(event)):
+                handler(event)
+        except MalformedError:
+            # A handler that raises this does so before it has changed anything.
+            self.effects.meter.count("malformed_messages")
+        except Exception as error:
+            # One bad event must not end a service. Whoever caused it will ask again.
+            self.effects.emit(Bug(error))
         actions, self.effects.actions = self.effects.actions, []
         return actions
 
@@ -160,12 +183,8 @@ class Machine:
         """Called before the first event, once the time is known."""
 
     def _on_received(self, event: Received) -> None:
-        """A handler that raises `MalformedError` does so before it has changed anything."""
         sender, packet = event
-        try:
-            self.messages.get((role_of(sender), type(packet.header)), _refuse)(sender, packet)
-        except MalformedError:
-            self.effects.meter.count("malformed_messages")
+        self.messages.get((role_of(sender), type(packet.header)), _refuse)(sender, packet)
 
 
 def _refuse(sender: str, packet: Packet) -> None:

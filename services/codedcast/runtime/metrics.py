@@ -12,6 +12,8 @@ COUNTERS: dict[str, tuple[str, ...]] = {
     "jobs": ("Jobs that ended", "outcome"),
     "repairs": ("Times that the master had work done again", "cause"),
     "malformed_messages": ("Corrupt, forged or senseless messages that were set aside",),
+    "internal_errors": ("Exceptions in codedcast's own code, each with a traceback in the log",),
+    "storage_errors": ("Writes to the master's state that failed",),
 }
 GAUGES: dict[str, tuple[str, ...]] = {
     "workers": ("Live workers",),

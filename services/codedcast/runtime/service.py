@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 import threading
 import time
@@ -11,8 +10,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from codedcast.runtime.allocator import reuse_freed_memory
-from codedcast.runtime.machine import Bug, Compute, Computed, Machine, Send, Stream, Tick, attempt
-from codedcast.transport.base import LinkChanged, Received, Rejected, Transport
+from codedcast.runtime.machine import (
+    Bug,
+    Completed,
+    Compute,
+    Machine,
+    Send,
+    Store,
+    Stream,
+    Tick,
+    outcome_of,
+)
+from codedcast.transport.base import LinkChanged, Rejected, Transport
 from codedcast.wire.packet import Packet
 
 log = logging.getLogger("codedcast")
@@ -22,12 +31,14 @@ _STUCK_SECONDS = 60
 
 
 def call_in(loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *args: object) -> None:
-    """From another thread."""
+    """Schedule a call on the loop from another thread."""
     with contextlib.suppress(RuntimeError):  # The loop has ended.
         loop.call_soon_threadsafe(callback, *args)
 
 
 class Service:
+    """Feeds events to one machine and performs its actions, all on one asyncio loop."""
+
     def __init__(self, machine: Machine, transport: Transport) -> None:
         self.machine = machine
         self.transport = transport
@@ -36,8 +47,10 @@ class Service:
             Send: self._send,
             Stream: self._stream,
             Compute: self._compute,
-            Bug: lambda bug: log.error("a job failed unexpectedly", exc_info=bug.error),
+            Store: lambda it: self.feed(Completed(it.then, outcome_of(it.work))),
+            Bug: self._report_bug,
         }
+        self.clock: Callable[[], float] = time.monotonic
         self._streams: dict[str, deque[Iterator[Packet]]] = {}
         self._last_tick = time.monotonic()
         self._link_state = ""
@@ -70,7 +83,7 @@ class Service:
         self.feed(Tick())
 
     async def finish(self) -> None:
-        """Last words, while the link is still up."""
+        """Send any last messages, while the link is still up."""
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._last_tick < _STUCK_SECONDS
@@ -81,16 +94,12 @@ class Service:
     def feed(self, event: object) -> None:
         if isinstance(event, LinkChanged | Rejected):
             self._log(event)
-        try:
-            actions = self.machine.handle(event, time.monotonic())
-        except Exception:
-            # One bad message must not end a service. Whoever sent it will ask again.
-            sender = f" from {event.sender}" if isinstance(event, Received) else ""
-            log.exception("could not handle a %s%s", type(event).__name__, sender)
-            self.machine.effects.meter.count("malformed_messages")
-            return
-        for action in actions:
+        for action in self.machine.handle(event, self.clock()):
             self.performers[type(action)](action)
+
+    def _report_bug(self, bug: Bug) -> None:
+        log.error("%s met an internal error", self.transport.address, exc_info=bug.error)
+        self.machine.effects.meter.count("internal_errors")
 
     def call_from_thread(self, callback: Callable[..., None], *args: object) -> None:
         call_in(self._loop, callback, *args)
@@ -132,7 +141,6 @@ class Service:
 
     def _compute(self, action: Compute) -> None:
         def work() -> None:
-            done = Computed(action.then, attempt(action.work))
-            self.call_from_thread(functools.partial(self.feed, done))
+            self.call_from_thread(self.feed, Completed(action.then, outcome_of(action.work)))
 
         threading.Thread(target=work, daemon=True).start()

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from codedcast.wire.arrays import zeroed
-from codedcast.wire.blobs import content_key
 from codedcast.wire.packet import Buffer, MalformedError, Packet
 
 Stored = Buffer | Path
@@ -32,6 +31,8 @@ def read(stored: Stored) -> Buffer:
 
 @dataclass
 class _Partial:
+    """A large blob whose pieces are still arriving."""
+
     content: memoryview | Path
     size: int
     touched: float
@@ -47,10 +48,10 @@ class _Gathering:
 
 
 class BlobStore:
-    """With no `directory` everything stays in memory. The least recently used blobs go first."""
+    """One node's blobs. With no `directory` they all stay in memory.
 
-    verifies = False
-    """Whether to check that a blob is what its key says."""
+    Past the budget, the least recently used blobs go first.
+    """
 
     def __init__(self, directory: Path | None = None, budget: int = DEFAULT_BUDGET) -> None:
         self._directory = directory
@@ -110,12 +111,12 @@ class BlobStore:
                 )
                 if stored is not None:
                     whole[key] = stored
-        if self.verifies and list(map(content_key, map(read, whole.values()))) != list(whole):
-            for stored in whole.values():
-                _delete(stored)
-            raise MalformedError("a file does not match its key")
+        self._check(whole)
         self.insert(whole, now)
         return list(whole)
+
+    def _check(self, blobs: dict[bytes, Stored]) -> None:
+        """A subclass may refuse blobs that have just been completed."""
 
     def insert(self, blobs: dict[bytes, Stored], now: float) -> None:
         sizes = [it.stat().st_size if isinstance(it, Path) else len(it) for it in blobs.values()]
@@ -161,7 +162,7 @@ class BlobStore:
 
     def drop_job(self, job: str) -> None:
         keys = self.jobs.pop(job, set())
-        self._remove(keys.difference(*self.jobs.values()))
+        self.remove(keys.difference(*self.jobs.values()))
 
     def tidy(self, now: float, in_use: Iterable[Iterable[bytes]]) -> None:
         """Get back within the budget, as far as that harms no job."""
@@ -179,18 +180,18 @@ class BlobStore:
                 stale.append(key)
                 excess -= self._sizes[key] + _ENTRY_BYTES
         if stale:
-            self._remove(stale)
+            self.remove(stale)
 
-    def _remove(self, keys: Collection[bytes]) -> None:
+    def remove(self, keys: Collection[bytes]) -> None:
         for key in keys:
             if partial := self._partials.pop(key, None):
-                _delete(partial.content)
+                delete(partial.content)
             if key in self._blobs:
                 stored, size = self._blobs.pop(key), self._sizes.pop(key)
                 del self._used[key]
                 self._total -= size + _ENTRY_BYTES
                 self._in_memory -= 0 if isinstance(stored, Path) else size
-                _delete(stored)
+                delete(stored)
 
 
 def _unpack(packet: Packet) -> Sequence[Buffer]:
@@ -202,6 +203,6 @@ def _unpack(packet: Packet) -> Sequence[Buffer]:
     return list(map(io.BytesIO(payload).read, sizes))
 
 
-def _delete(content: Stored) -> None:
+def delete(content: Stored) -> None:
     if isinstance(content, Path):
         content.unlink(missing_ok=True)

@@ -24,6 +24,8 @@ COMMIT;
 
 
 class SavedJob(NamedTuple):
+    """A job of user services that was open when the master stopped."""
+
     client: str
     spec: pb.Open
     demands: dict[int, pb.Demand]
@@ -31,6 +33,8 @@ class SavedJob(NamedTuple):
 
 
 class Journal:
+    """One SQLite database, which its master reads at start-up and from then on only writes."""
+
     def __init__(self, path: Path | None = None) -> None:
         try:
             self.database = sqlite3.connect(path or ":memory:", check_same_thread=False)
@@ -60,27 +64,24 @@ class Journal:
     def settled(self, job: str, user: int, problem: pb.Problem) -> None:
         self._write("REPLACE INTO settled VALUES (?, ?, ?)", job, user, problem.SerializeToString())
 
+    def closed(self, job: str) -> None:
+        with self.database as database:
+            database.execute("DELETE FROM open_jobs WHERE id = ?", (job,))
+            database.execute("DELETE FROM demands WHERE job = ?", (job,))
+            database.execute("DELETE FROM settled WHERE job = ?", (job,))
+
     def ended(self, owner: str, status: pb.Status) -> None:
         with self.database as database:
-            if database.execute("DELETE FROM open_jobs WHERE id = ?", (status.job,)).rowcount:
-                database.execute("DELETE FROM demands WHERE job = ?", (status.job,))
-                database.execute("DELETE FROM settled WHERE job = ?", (status.job,))
             number = database.execute(
                 "REPLACE INTO ended_jobs VALUES (NULL, ?, ?, ?)",
                 (status.job, owner, status.SerializeToString()),
             ).lastrowid
             database.execute("DELETE FROM ended_jobs WHERE number <= ? - ?", (number, KEPT_JOBS))
 
-    def ending_of(self, job: str) -> tuple[str, pb.Status] | None:
-        """An ended job's owner and status."""
-        query = "SELECT owner, status FROM ended_jobs WHERE id = ?"
-        row = self.database.execute(query, (job,)).fetchone()
-        return (row[0], pb.Status.FromString(row[1])) if row else None
-
-    def latest_endings(self, owner: str | None, most: int) -> list[pb.Status]:
-        query = """SELECT status FROM ended_jobs WHERE owner = coalesce(?, owner)
-                   ORDER BY number DESC LIMIT ?"""
-        return [pb.Status.FromString(it) for (it,) in self.database.execute(query, (owner, most))]
+    def endings(self) -> Iterator[tuple[str, pb.Status]]:
+        """The owner and status of each ended job, oldest first."""
+        rows = self.database.execute("SELECT owner, status FROM ended_jobs ORDER BY number")
+        return ((owner, pb.Status.FromString(status)) for owner, status in rows)
 
     def open_jobs(self) -> Iterator[SavedJob]:
         execute = self.database.execute

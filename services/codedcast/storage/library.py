@@ -2,68 +2,80 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import Future
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from codedcast.runtime.machine import Compute, attempt
-from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
+from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore, Stored, delete, read
 from codedcast.storage.journal import Journal
 from codedcast.storage.results import sync_file, sync_folder
-from codedcast.wire.packet import Packet
+from codedcast.wire.blobs import content_key
+from codedcast.wire.packet import Buffer, MalformedError, Packet
 
 # By this age Linux has written a file out by itself, so that syncing it takes no time.
 _SETTLING_SECONDS = 40
-_SECURED_AT_ONCE = 4096
+_SYNCED_AT_ONCE = 4096
+
+Arrivals = dict[bytes, tuple[Stored, float]]
+"""Files that are not yet durable, each with the time at which it came."""
+
+
+def intact_content(key: bytes, stored: Stored) -> Buffer | None:
+    """None if the file is gone, or is not what its key says."""
+    with contextlib.suppress(OSError):
+        if content_key(content := read(stored)) == key:
+            return content
+    return None
 
 
 class DurableStore(BlobStore):
-    """The library. Clients fill it, so it takes no file on trust.
+    """The master's files. Clients fill it and disks decay, so it takes no file on trust.
 
     A file is made durable only later, since a client that stays can send it again. Until then its
-    name has a suffix, as a partial one's does.
+    name has a suffix, as a partial one's does. That takes two steps: `sync`, which is slow and
+    safe in any thread, and then `commit`.
     """
-
-    verifies = True
 
     def __init__(self, journal: Journal, folder: Path | None, budget: int = DEFAULT_BUDGET) -> None:
         super().__init__(folder, budget)
         self._database = journal.database
-        self._arrived: dict[bytes, float] = {}
-        self.insert(dict(self._database.execute("SELECT * FROM small_files")), 0)
+        self._arrivals: Arrivals = {}
+        small = self._database.execute("SELECT * FROM small_files")
+        self.insert({key: it for key, it in small if intact_content(key, it) is not None}, 0)
         for path in folder.iterdir() if folder else ():
             if path.suffix:
                 path.unlink()
             else:
                 self.insert({bytes.fromhex(path.name): path}, 0)
 
+    def _check(self, blobs: dict[bytes, Stored]) -> None:
+        if list(map(content_key, map(read, blobs.values()))) != list(blobs):
+            for stored in blobs.values():
+                delete(stored)
+            raise MalformedError("a file does not match its key")
+
     def add(self, packet: Packet, now: float) -> list[bytes]:
         keys = super().add(packet, now)
-        self._arrived |= dict.fromkeys(keys, now)
+        self._arrivals |= {key: (self[key], now) for key in keys}
         return keys
 
-    def settled(self, now: float) -> list[bytes]:
-        """Some new files that are old enough to be secured for little."""
-        oldest = itertools.islice(self._arrived.items(), _SECURED_AT_ONCE)
-        return [key for key, at in oldest if now - at > _SETTLING_SECONDS]
+    def unsynced(self, keys: Iterable[bytes]) -> Arrivals:
+        return {key: self._arrivals[key] for key in sorted(self._arrivals.keys() & keys)}
 
-    def secure(self, keys: Iterable[bytes], then: Callable[[Future[None]], None]) -> Compute | None:
-        """The work that makes these files outlive a crash or a power cut, unless they would."""
-        new = {key: self._arrived[key] for key in sorted(self._arrived.keys() & keys)}
-        paths = [it for it in self.all_of(new) if isinstance(it, Path)]
+    def settled(self, now: float) -> Arrivals:
+        """Some new files that are old enough to be synced at little cost."""
+        oldest = itertools.islice(self._arrivals.items(), _SYNCED_AT_ONCE)
+        return {key: it for key, it in oldest if now - it[1] > _SETTLING_SECONDS}
 
-        def sync() -> None:
-            for path in paths:
-                with contextlib.suppress(FileNotFoundError):  # It has been removed or secured.
-                    sync_file(path)
+    @staticmethod
+    def sync(files: Arrivals) -> None:
+        for stored, _ in files.values():
+            if isinstance(stored, Path):
+                with contextlib.suppress(FileNotFoundError):  # It has been removed or committed.
+                    sync_file(stored)
 
-        def record(synced: Future[None]) -> None:
-            synced.result()
-            self._record([key for key, at in new.items() if self._arrived.get(key) == at])
-
-        return Compute(sync, lambda it: then(attempt(lambda: record(it)))) if new else None
-
-    def _record(self, keys: list[bytes]) -> None:
+    def commit(self, synced: Arrivals) -> None:
+        """A file that was removed and sent again during the sync has not been synced."""
+        keys = [key for key, it in synced.items() if self._arrivals.get(key) is it]
         small = []
         for key in keys:
             if isinstance(stored := self[key], Path):
@@ -75,10 +87,10 @@ class DurableStore(BlobStore):
         with self._database:
             self._database.executemany("REPLACE INTO small_files VALUES (?, ?)", small)
         for key in keys:
-            del self._arrived[key]
+            del self._arrivals[key]
 
-    def _remove(self, keys: Collection[bytes]) -> None:
-        super()._remove(keys)
-        secured = [key for key in keys if self._arrived.pop(key, None) is None]
+    def remove(self, keys: Collection[bytes]) -> None:
+        super().remove(keys)
+        durable = [key for key in keys if self._arrivals.pop(key, None) is None]
         with self._database:
-            self._database.executemany("DELETE FROM small_files WHERE key = ?", zip(secured))
+            self._database.executemany("DELETE FROM small_files WHERE key = ?", zip(durable))

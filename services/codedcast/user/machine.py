@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from codedcast.decoding.decoder import rehearse
-from codedcast.decoding.receiver import Decoded, Host
+from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
 from codedcast.runtime.machine import Compute, Every, Machine, Recent, Tick
@@ -41,7 +41,7 @@ class UserMachine(Machine):
         """Both callables run aside. `save` returns once the job's result is safe."""
         super().__init__(settings, meter)
         self._demand_for, self._save = demand_for, save
-        self._host = Host(self.effects, self._wants, self._on_decoded)
+        self._receiver = Receiver(self.effects, self._wants, self._on_decoded)
         self._demands: dict[str, pb.Demand | None] = {}
         self._unsuited: Recent[str, Error] = Recent(_REMEMBERED_JOBS)
         self._saving: set[str] = set()
@@ -49,7 +49,7 @@ class UserMachine(Machine):
         self._ended: Recent[str, pb.Receipt] = Recent(_REMEMBERED_JOBS)
         self._pulse = Every(self.effects, settings.heartbeat)
         self.events |= {Tick: self._on_tick, LinkChanged: lambda _: self._speak()}
-        self.messages = self._host.messages | {
+        self.messages = self._receiver.messages | {
             (MASTER, pb.Invitation): self._on_invitation,
             (MASTER, pb.Verdict): self._on_verdict,
             (MASTER, pb.Release): self._on_release,
@@ -69,7 +69,7 @@ class UserMachine(Machine):
         if self.connected:
             for receipt, _ in self._unreleased.values():
                 self.effects.send(MASTER, receipt)
-            jobs = {*self._demands, *self._host.jobs(), *self._unreleased} - self._saving
+            jobs = {*self._demands, *self._receiver.jobs(), *self._unreleased} - self._saving
             self.effects.send(MASTER, pb.Presence(jobs=sorted(jobs)))
 
     def _on_invitation(self, _: str, packet: Packet) -> None:
@@ -93,7 +93,7 @@ class UserMachine(Machine):
         if receipt := self._ended.get(packet.header.job):
             self.effects.send(MASTER, receipt)
         else:
-            self._host.messages[MASTER, pb.Verdict](sender, packet)
+            self._receiver.messages[MASTER, pb.Verdict](sender, packet)
 
     def _on_demand_read(self, job: str, outcome: Future[pb.Demand]) -> None:
         if job in self._demands:
@@ -110,10 +110,10 @@ class UserMachine(Machine):
 
     def _on_decoded(self, decoded: Decoded) -> None:
         receipt = decoded.receipt
-        if not decoded.results:
-            self._host.confirm(receipt)
+        if not decoded.vectors:
+            self._receiver.confirm(receipt)
             return
-        (result,) = decoded.results.values()
+        (result,) = decoded.vectors.values()
         self._saving.add(receipt.job)
         save = functools.partial(self._save, receipt.job, result)
         self.effects.emit(Compute(save, functools.partial(self._on_saved, receipt)))
@@ -123,7 +123,7 @@ class UserMachine(Machine):
             receipt.problem.CopyFrom(to_problem(JobError(f"can't save the result: {error}")))
         self._saving.remove(receipt.job)
         self._unreleased[receipt.job] = receipt, self.effects.now
-        self._host.confirm(receipt)
+        self._receiver.confirm(receipt)
 
     def _on_release(self, _: str, packet: Packet) -> None:
         release: pb.Release = packet.header
@@ -136,10 +136,10 @@ class UserMachine(Machine):
             self._end(job, to_error(release.problem))
         else:
             self._demands.pop(job, None)
-            self._host.forget(job)
+            self._receiver.forget(job)
 
     def _end(self, job: str, error: Error | None) -> None:
-        self._host.forget(job)
+        self._receiver.forget(job)
         self._demands.pop(job, None)
         self._unreleased.pop(job, None)
         self._ended[job] = pb.Receipt(job=job, problem=to_problem(error) if error else None)

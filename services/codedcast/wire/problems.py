@@ -29,8 +29,17 @@ def to_problem(error: Exception) -> pb.Problem:
     text = str(error)
     if len(text) > _LONGEST_TEXT:
         text = f"{text[: _LONGEST_TEXT // 2]} ... {text[-_LONGEST_TEXT // 2 :]}"
-    return pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=without_surrogates(text))
+    problem = pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=without_surrogates(text))
+    match error:
+        case Error(file=str(name)):
+            problem.file_name = name
+        case Error(file=int(index)):
+            problem.file_index = index
+    return problem
 
 
 def to_error(problem: pb.Problem) -> Error:
-    return _ERRORS.get(problem.kind, JobError)(problem.text)
+    error = _ERRORS.get(problem.kind, JobError)(problem.text)
+    if which := problem.WhichOneof("file"):
+        error.file = getattr(problem, which)
+    return error

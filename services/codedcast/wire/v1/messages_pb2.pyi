@@ -94,7 +94,7 @@ class Report(_message.Message):
     def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ...) -> None: ...
 
 class Problem(_message.Message):
-    __slots__ = ("kind", "text")
+    __slots__ = ("kind", "text", "file_name", "file_index")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         FAILED: _ClassVar[Problem.Kind]
@@ -109,9 +109,13 @@ class Problem(_message.Message):
     WORKER_FAULT: Problem.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    FILE_NAME_FIELD_NUMBER: _ClassVar[int]
+    FILE_INDEX_FIELD_NUMBER: _ClassVar[int]
     kind: Problem.Kind
     text: str
-    def __init__(self, kind: _Optional[_Union[Problem.Kind, str]] = ..., text: _Optional[str] = ...) -> None: ...
+    file_name: str
+    file_index: int
+    def __init__(self, kind: _Optional[_Union[Problem.Kind, str]] = ..., text: _Optional[str] = ..., file_name: _Optional[str] = ..., file_index: _Optional[int] = ...) -> None: ...
 
 class Fragment(_message.Message):
     __slots__ = ("index", "count", "message")
@@ -138,16 +142,18 @@ class Pieces(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., sizes: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., job: _Optional[str] = ..., transmissions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Need(_message.Message):
-    __slots__ = ("job", "task", "serial", "keys")
+    __slots__ = ("job", "task", "serial", "keys", "lost")
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
     job: str
     task: int
     serial: int
     keys: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    lost: bool
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., lost: bool = ...) -> None: ...
 
 class Open(_message.Message):
     __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset")
@@ -413,19 +419,28 @@ class Verdict(_message.Message):
     def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ...) -> None: ...
 
 class Outputs(_message.Message):
-    __slots__ = ("job", "serial", "keys", "report")
+    __slots__ = ("job", "serial", "keys", "report", "attempt")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
     keys: _containers.RepeatedScalarFieldContainer[bytes]
     report: Report
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+    attempt: int
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class Receipt(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "lacks_decoding", "lacking", "clashed", "problem", "counts")
+    __slots__ = ("job", "attempt", "serial", "lacks_decoding", "lacking", "clashed", "problem", "counts", "failures")
+    class FailuresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Problem
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -434,6 +449,7 @@ class Receipt(_message.Message):
     CLASHED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -442,7 +458,8 @@ class Receipt(_message.Message):
     clashed: Vector
     problem: Problem
     counts: Counts
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: bool = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+    failures: _containers.MessageMap[int, Problem]
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: bool = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., failures: _Optional[_Mapping[int, Problem]] = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ("job", "problem")

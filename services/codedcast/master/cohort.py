@@ -1,0 +1,51 @@
+"""Users who are planned for together, and the receivers that decode for them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from codedcast.fields import Array
+
+
+class Cohort(NamedTuple):
+    """A receiver is only an address here. It may be a client, a gateway or a shared user."""
+
+    users: Array
+    """Their numbers in the job, in rising order."""
+    demands: csr_array
+    """A row for each of them."""
+    receivers: Sequence[str]
+    receiver_of: Array
+    """For each of them, an index into `receivers`."""
+
+    def select(self, chosen: Array) -> "Cohort":
+        """The users that a mask chooses."""
+        if chosen.all():
+            return self
+        used, receiver_of = np.unique(self.receiver_of[chosen], return_inverse=True)
+        receivers = [self.receivers[index] for index in used.tolist()]
+        return Cohort(
+            self.users[chosen], self.demands[np.flatnonzero(chosen)], receivers, receiver_of
+        )
+
+    def rows_by_receiver(self) -> dict[str, Array]:
+        order = np.argsort(self.receiver_of, kind="stable")
+        ends = np.cumsum(np.bincount(self.receiver_of))[:-1]
+        return dict(zip(self.receivers, np.split(order, ends), strict=True))
+
+    def needs(self, file: int) -> Array:
+        """A mask of the users whose weight on a file is not zero."""
+        return np.asarray(self.demands[:, [file]].toarray()[:, 0] != 0)
+
+    def by_kind_of_weight(self) -> list["Cohort"]:
+        """Users with real weights apart from the others, so that their results stay real."""
+        if self.demands.dtype.kind != "c":
+            return [self]
+        is_complex = abs(self.demands.imag).sum(axis=1) > 0
+        if is_complex.all():
+            return [self]
+        real = self.select(~is_complex)
+        real = real._replace(demands=csr_array(real.demands.real, copy=True))
+        return [real, self.select(is_complex)] if is_complex.any() else [real]
