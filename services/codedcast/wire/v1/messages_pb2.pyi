@@ -345,23 +345,27 @@ class Demand(_message.Message):
     def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Decoding(_message.Message):
-    __slots__ = ("job", "attempt", "field", "users", "transmissions", "weights")
+    __slots__ = ("job", "attempt", "field", "users", "transmissions", "weights", "codes", "terms")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     USERS_FIELD_NUMBER: _ClassVar[int]
     TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    CODES_FIELD_NUMBER: _ClassVar[int]
+    TERMS_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     field: str
     users: Vector
     transmissions: Vector
     weights: Matrix
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., field: _Optional[str] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ...) -> None: ...
+    codes: _containers.RepeatedScalarFieldContainer[int]
+    terms: int
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., field: _Optional[str] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., codes: _Optional[_Iterable[int]] = ..., terms: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("attempt", "transmissions", "stamps", "dtype", "length", "start", "segments")
+    __slots__ = ("attempt", "transmissions", "stamps", "dtype", "length", "start", "segments", "code", "stripe")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
     STAMPS_FIELD_NUMBER: _ClassVar[int]
@@ -369,6 +373,8 @@ class Chunk(_message.Message):
     LENGTH_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     SEGMENTS_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    STRIPE_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     transmissions: Vector
     stamps: Vector
@@ -376,7 +382,9 @@ class Chunk(_message.Message):
     length: int
     start: int
     segments: _containers.RepeatedCompositeFieldContainer[Segment]
-    def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ...) -> None: ...
+    code: int
+    stripe: int
+    def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., code: _Optional[int] = ..., stripe: _Optional[int] = ...) -> None: ...
 
 class Segment(_message.Message):
     __slots__ = ("length", "size", "format", "scales", "least", "low_bits", "complex")
@@ -395,6 +403,38 @@ class Segment(_message.Message):
     low_bits: int
     complex: bool
     def __init__(self, length: _Optional[int] = ..., size: _Optional[int] = ..., format: _Optional[str] = ..., scales: _Optional[_Union[Vector, _Mapping]] = ..., least: _Optional[int] = ..., low_bits: _Optional[int] = ..., complex: bool = ...) -> None: ...
+
+class Recipes(_message.Message):
+    __slots__ = ("attempt", "dtype", "length", "recipes")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    RECIPES_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    dtype: str
+    length: int
+    recipes: _containers.RepeatedCompositeFieldContainer[Recipe]
+    def __init__(self, attempt: _Optional[int] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., recipes: _Optional[_Iterable[_Union[Recipe, _Mapping]]] = ...) -> None: ...
+
+class Recipe(_message.Message):
+    __slots__ = ("code", "stripe", "start", "stop", "mixes", "stamps", "rows", "weights")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    STRIPE_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    MIXES_FIELD_NUMBER: _ClassVar[int]
+    STAMPS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    stripe: int
+    start: int
+    stop: int
+    mixes: _containers.RepeatedScalarFieldContainer[int]
+    stamps: _containers.RepeatedScalarFieldContainer[int]
+    rows: Vector
+    weights: Vector
+    def __init__(self, code: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., mixes: _Optional[_Iterable[int]] = ..., stamps: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
     __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure")
@@ -583,7 +623,7 @@ class Assign(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache", "precision")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache", "precision", "holding")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -597,6 +637,7 @@ class Mix(_message.Message):
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     CACHE_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
+    HOLDING_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     field: str
     dtype: str
@@ -610,7 +651,69 @@ class Mix(_message.Message):
     tolerance: float
     cache: bool
     precision: Vector
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ..., precision: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+    holding: Holding
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ..., precision: _Optional[_Union[Vector, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
+
+class Holding(_message.Message):
+    __slots__ = ("code", "short_bytes", "if_short")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    SHORT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    IF_SHORT_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    short_bytes: int
+    if_short: Grant
+    def __init__(self, code: _Optional[int] = ..., short_bytes: _Optional[int] = ..., if_short: _Optional[_Union[Grant, _Mapping]] = ...) -> None: ...
+
+class Grant(_message.Message):
+    __slots__ = ("job", "attempt", "serial", "parts", "audiences")
+    class Part(_message.Message):
+        __slots__ = ("task", "mix", "stamp", "stripe", "start", "stop", "audience", "errors", "repair", "spare")
+        TASK_FIELD_NUMBER: _ClassVar[int]
+        MIX_FIELD_NUMBER: _ClassVar[int]
+        STAMP_FIELD_NUMBER: _ClassVar[int]
+        STRIPE_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        STOP_FIELD_NUMBER: _ClassVar[int]
+        AUDIENCE_FIELD_NUMBER: _ClassVar[int]
+        ERRORS_FIELD_NUMBER: _ClassVar[int]
+        REPAIR_FIELD_NUMBER: _ClassVar[int]
+        SPARE_FIELD_NUMBER: _ClassVar[int]
+        task: int
+        mix: int
+        stamp: int
+        stripe: int
+        start: int
+        stop: int
+        audience: int
+        errors: Vector
+        repair: bool
+        spare: bool
+        def __init__(self, task: _Optional[int] = ..., mix: _Optional[int] = ..., stamp: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., audience: _Optional[int] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., repair: bool = ..., spare: bool = ...) -> None: ...
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCES_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    serial: int
+    parts: _containers.RepeatedCompositeFieldContainer[Grant.Part]
+    audiences: _containers.RepeatedCompositeFieldContainer[Audience]
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[Grant.Part, _Mapping]]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ...) -> None: ...
+
+class Served(_message.Message):
+    __slots__ = ("job", "attempt", "serial", "bytes", "lacking")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    LACKING_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    attempt: int
+    serial: int
+    bytes: int
+    lacking: bool
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., bytes: _Optional[int] = ..., lacking: bool = ...) -> None: ...
 
 class Map(_message.Message):
     __slots__ = ("layout",)
