@@ -19,6 +19,8 @@ class Cohort(NamedTuple):
     receivers: Sequence[str]
     receiver_of: Array
     """For each of them, an index into `receivers`."""
+    ticket: int = 0
+    """Tells this cohort from a later one that has taken over some of its users."""
 
     def select(self, chosen: Array) -> "Cohort":
         """The users that a mask chooses."""
@@ -26,9 +28,8 @@ class Cohort(NamedTuple):
             return self
         used, receiver_of = np.unique(self.receiver_of[chosen], return_inverse=True)
         receivers = [self.receivers[index] for index in used.tolist()]
-        return Cohort(
-            self.users[chosen], self.demands[np.flatnonzero(chosen)], receivers, receiver_of
-        )
+        demands = self.demands[np.flatnonzero(chosen)]
+        return Cohort(self.users[chosen], demands, receivers, receiver_of, self.ticket)
 
     def rows_by_receiver(self) -> dict[str, Array]:
         order = np.argsort(self.receiver_of, kind="stable")
@@ -48,4 +49,5 @@ class Cohort(NamedTuple):
             return [self]
         real = self.select(~is_complex)
         real = real._replace(demands=csr_array(real.demands.real, copy=True))
-        return [real, self.select(is_complex)] if is_complex.any() else [real]
+        parts = [real, self.select(is_complex)] if is_complex.any() else [real]
+        return sorted(parts, key=lambda part: -part.demands.nnz)  # The first names the scheme.

@@ -61,7 +61,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "declined")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +80,7 @@ class Report(_message.Message):
     INTERMEDIATE_BYTES_FIELD_NUMBER: _ClassVar[int]
     PADDING_BYTES_FIELD_NUMBER: _ClassVar[int]
     UNCODED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DECLINED_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
     reason: str
@@ -91,7 +92,8 @@ class Report(_message.Message):
     intermediate_bytes: int
     padding_bytes: int
     uncoded_bytes: int
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ...) -> None: ...
+    declined: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., declined: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Problem(_message.Message):
     __slots__ = ("kind", "text", "file_name", "file_index")
@@ -309,13 +311,31 @@ class Overview(_message.Message):
     def __init__(self, release: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Overview.Worker, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Status, _Mapping]]] = ..., mismatches: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Presence(_message.Message):
-    __slots__ = ("jobs",)
+    __slots__ = ("jobs", "shared", "serial", "challenge", "leaving")
     JOBS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    CHALLENGE_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
     jobs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+    shared: bool
+    serial: int
+    challenge: int
+    leaving: bool
+    def __init__(self, jobs: _Optional[_Iterable[str]] = ..., shared: bool = ..., serial: _Optional[int] = ..., challenge: _Optional[int] = ..., leaving: bool = ...) -> None: ...
+
+class Admission(_message.Message):
+    __slots__ = ("serial", "challenge", "problem")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    CHALLENGE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    challenge: int
+    problem: Problem
+    def __init__(self, serial: _Optional[int] = ..., challenge: _Optional[int] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Invitation(_message.Message):
-    __slots__ = ("job", "users", "field", "function", "files", "file_names", "user_count")
+    __slots__ = ("job", "users", "field", "function", "files", "file_names", "user_count", "label", "answered")
     JOB_FIELD_NUMBER: _ClassVar[int]
     USERS_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
@@ -323,6 +343,8 @@ class Invitation(_message.Message):
     FILES_FIELD_NUMBER: _ClassVar[int]
     FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
     USER_COUNT_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_FIELD_NUMBER: _ClassVar[int]
     job: str
     users: _containers.RepeatedScalarFieldContainer[str]
     field: str
@@ -330,19 +352,66 @@ class Invitation(_message.Message):
     files: int
     file_names: _containers.RepeatedScalarFieldContainer[str]
     user_count: int
-    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ..., user_count: _Optional[int] = ...) -> None: ...
+    label: str
+    answered: bool
+    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ..., user_count: _Optional[int] = ..., label: _Optional[str] = ..., answered: bool = ...) -> None: ...
 
 class Demand(_message.Message):
-    __slots__ = ("job", "weights", "private", "problem")
+    __slots__ = ("job", "weights", "private", "problem", "declined")
     JOB_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    DECLINED_FIELD_NUMBER: _ClassVar[int]
     job: str
     weights: Matrix
     private: bool
     problem: Problem
-    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
+    declined: bool
+    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., declined: bool = ...) -> None: ...
+
+class Forward(_message.Message):
+    __slots__ = ("job", "targets")
+    class Target(_message.Message):
+        __slots__ = ("user", "address", "serial", "with_data")
+        USER_FIELD_NUMBER: _ClassVar[int]
+        ADDRESS_FIELD_NUMBER: _ClassVar[int]
+        SERIAL_FIELD_NUMBER: _ClassVar[int]
+        WITH_DATA_FIELD_NUMBER: _ClassVar[int]
+        user: int
+        address: str
+        serial: int
+        with_data: bool
+        def __init__(self, user: _Optional[int] = ..., address: _Optional[str] = ..., serial: _Optional[int] = ..., with_data: bool = ...) -> None: ...
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    targets: _containers.RepeatedCompositeFieldContainer[Forward.Target]
+    def __init__(self, job: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[Forward.Target, _Mapping]]] = ...) -> None: ...
+
+class Missing(_message.Message):
+    __slots__ = ("job", "users")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    users: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Delivery(_message.Message):
+    __slots__ = ("job", "serial", "key", "dtype", "shape", "structure")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    serial: int
+    key: bytes
+    dtype: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    structure: bytes
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., key: _Optional[bytes] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., structure: _Optional[bytes] = ...) -> None: ...
 
 class Decoding(_message.Message):
     __slots__ = ("job", "attempt", "field", "users", "transmissions", "weights", "codes", "terms")
@@ -473,7 +542,7 @@ class Outputs(_message.Message):
     def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class Receipt(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "lacks_decoding", "lacking", "clashed", "problem", "counts", "failures")
+    __slots__ = ("job", "attempt", "serial", "lacks_decoding", "lacking", "clashed", "problem", "counts", "failures", "held")
     class FailuresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -490,6 +559,7 @@ class Receipt(_message.Message):
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -499,7 +569,8 @@ class Receipt(_message.Message):
     problem: Problem
     counts: Counts
     failures: _containers.MessageMap[int, Problem]
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: bool = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., failures: _Optional[_Mapping[int, Problem]] = ...) -> None: ...
+    held: bool
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., lacks_decoding: bool = ..., lacking: _Optional[_Union[Vector, _Mapping]] = ..., clashed: _Optional[_Union[Vector, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., failures: _Optional[_Mapping[int, Problem]] = ..., held: bool = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ("job", "problem")
@@ -510,7 +581,7 @@ class Release(_message.Message):
     def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
-    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "datasets")
+    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "standby", "datasets")
     class TasksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -525,6 +596,7 @@ class Heartbeat(_message.Message):
     JOBS_FIELD_NUMBER: _ClassVar[int]
     LINK_RATE_FIELD_NUMBER: _ClassVar[int]
     LEAVING_FIELD_NUMBER: _ClassVar[int]
+    STANDBY_FIELD_NUMBER: _ClassVar[int]
     DATASETS_FIELD_NUMBER: _ClassVar[int]
     release: str
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -533,8 +605,9 @@ class Heartbeat(_message.Message):
     jobs: _containers.RepeatedScalarFieldContainer[str]
     link_rate: float
     leaving: bool
+    standby: bool
     datasets: _containers.RepeatedCompositeFieldContainer[Offer]
-    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
 
 class Offer(_message.Message):
     __slots__ = ("name", "files", "size", "problem")
