@@ -2,6 +2,9 @@
 
 import functools
 import importlib
+import inspect
+import itertools
+import operator
 import os
 import sys
 from collections.abc import Callable
@@ -10,7 +13,8 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, overload
 
 from codedcast.errors import InputError
-from codedcast.execution.versions import source_digest
+from codedcast.execution.syntax import statements_of
+from codedcast.execution.versions import Source, is_installed
 
 UserFunction = Callable[..., Any]
 F = TypeVar("F", bound=UserFunction)
@@ -21,9 +25,16 @@ class AbsentModuleError(InputError):
 
 
 class Registered(NamedTuple):
+    """A function that workers can run. The registry keeps it for the life of the process."""
+
     name: str
-    version: str
     function: UserFunction
+    source: Source | str
+    """Or the version that was declared."""
+
+    @property
+    def version(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.version()
 
 
 REGISTRY: dict[str, Registered] = {}
@@ -37,29 +48,57 @@ def subfunction(function: Any = None, /, *, version: str | None = None) -> Any:
     """Let workers that are started with this function's module run it.
 
     A job runs only on workers that have the caller's version of the function. By default that is
-    a digest of its source, and of what it uses of its module and of the modules beside that. Give
-    `version` if it also depends on something else that changes, such as a library.
+    a digest of its module and of your modules which that imports. Give `version` if it also
+    depends on something else that changes, such as a library.
     """
     if function is None:
         return functools.partial(subfunction, version=version)
-    name = name_of(function)
-    REGISTRY[name] = Registered(name, str(version or source_digest(function)), function)
+    frame = sys._getframe(1)
+    scope, name = frame.f_globals, name_of(function)
+    paths = [Path(frame.f_code.co_filename)]
+    inner = inspect.unwrap(function)
+    variable = getattr(function, "__qualname__", "").partition(".")[0]
+    is_plain = getattr(inner, "__code__", None) and "<" not in name and not inspect.ismethod(inner)
+    if is_plain and not is_installed(home := Path(inner.__code__.co_filename)):
+        scope, paths = inner.__globals__, [home, *paths]
+    elif not is_plain:
+        # A lambda, a partial or an object has no name of its own that tells it from others.
+        line = frame.f_lineno
+        statements = [it for it in statements_of(paths[0]) if line in it.lines]
+        assigned = [it.binds for it in statements if it.binds and not it.is_definition]
+        variable = min(assigned[0]) if assigned else variable
+        name = _unused(f"{_module_name(scope['__name__'])}:{variable or 'function'}", function)
+    source = str(version) if version else Source(paths, variable, scope)
+    REGISTRY[name] = Registered(name, function, source)
     return function
 
 
+def _unused(name: str, function: UserFunction) -> str:
+    """Functions that one statement registers are numbered in their order."""
+    names = itertools.chain([name], (f"{name}#{number}" for number in itertools.count(2)))
+    return next(it for it in names if it not in REGISTRY or REGISTRY[it].function is function)
+
+
 def registration_of(function: UserFunction) -> Registered | None:
-    return next((entry for entry in REGISTRY.values() if entry.function is function), None)
+    # Each use of a method makes a new object, which is equal to the last.
+    same = operator.eq if inspect.ismethod(function) else operator.is_
+    return next((entry for entry in REGISTRY.values() if same(entry.function, function)), None)
 
 
-def name_of(function: UserFunction) -> str:
-    """`module:name`, where a script has the name under which a worker would import it."""
-    module = getattr(function, "__module__", None) or "builtins"
+def _module_name(module: str) -> str:
+    """A script has the name under which a worker would import it."""
     if module == "__main__":
         main = sys.modules[module]
         if main.__spec__:
-            module = main.__spec__.name
-        elif path := getattr(main, "__file__", None):
-            module = Path(path).stem
+            return main.__spec__.name
+        if path := getattr(main, "__file__", None):
+            return Path(path).stem
+    return module
+
+
+def name_of(function: UserFunction) -> str:
+    """`module:name`."""
+    module = _module_name(getattr(function, "__module__", None) or "builtins")
     return f"{module}:{getattr(function, '__qualname__', type(function).__name__)}"
 
 
