@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import functools
 import os
 import socket
 import sys
@@ -10,11 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from codedcast.errors import Error, JobError
+from codedcast.errors import Error, InputError, JobError
 from codedcast.execution import pipe
-from codedcast.execution.calls import guarded
+from codedcast.execution.calls import Calls, seed_of
 from codedcast.execution.functions import REGISTRY, import_module
+from codedcast.execution.generators import find_sequence, scramble_global_generators
 from codedcast.runtime.allocator import reuse_freed_memory
+from codedcast.storage.blobs import Stored
+from codedcast.tasks.inputs import read_blob
 from codedcast.tasks.order import Emission, Progress
 from codedcast.tasks.perform import failure, perform
 from codedcast.tasks.workspace import Workspace
@@ -23,6 +25,8 @@ from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
 _IDLE_SECONDS = 30
+# Each function's version as it was when the modules had been imported.
+_versions: dict[str, str] = {}
 
 
 def _emissions(
@@ -30,14 +34,31 @@ def _emissions(
 ) -> Iterator[Emission]:
     assign: pb.Assign = packet.header
     params, *inputs = [Path(blob) if type(blob) is str else blob for blob in blobs]
-    function = None
-    if assign.function.name:
-        known = REGISTRY.get(assign.function.name)
-        if known is None or known.version != assign.function.version:
-            changed = JobError("its source changed after the worker started; restart the worker")
-            return iter([failure(changed, progress)])
-        function = functools.partial(guarded, known.function)
-    return perform(assign, packet.payload, inputs, params, function, progress, workspace)
+    try:
+        calls = _calls(assign, params, progress) if assign.function.name else None
+    except Error as error:
+        yield failure(error, progress)
+        return
+    yield from perform(assign, packet.payload, inputs, params, calls, progress, workspace)
+    if calls:
+        calls.close()
+
+
+def _calls(assign: pb.Assign, params: Stored | None, progress: Progress) -> Calls:
+    name = assign.function.name
+    if _versions.get(name) != assign.function.version:
+        raise JobError("its source changed after the worker started; restart the worker")
+    function = REGISTRY[name].function
+    scramble_global_generators()
+    calls = Calls(
+        function, None if params is None else read_blob(params), seed_of(assign), progress
+    )
+    if variable := find_sequence(calls.reach):
+        raise InputError(
+            f"every worker has its own copy of `{variable}`, so files would get the same values "
+            "from it. Pass those values in the files, or with `codedcast.per_file`"
+        )
+    return calls
 
 
 def _serve(end: pipe.ChildEnd, progress: Progress) -> None:
@@ -67,7 +88,8 @@ def main(socket_descriptor: str, shared_descriptor: str, *modules: str) -> None:
     except Error as error:
         end.send(None, Packet(to_problem(error)))
         return
-    functions = [pb.Function(name=it.name, version=it.version) for it in REGISTRY.values()]
+    _versions.update({name: it.version for name, it in REGISTRY.items()})
+    functions = [pb.Function(name=name, version=version) for name, version in _versions.items()]
     with contextlib.suppress(EOFError, ConnectionError):
         end.send(None, Packet(pb.Heartbeat(functions=functions)))
         _serve(end, progress)

@@ -1,69 +1,147 @@
-"""Call a function in another process, exactly as it stands in this one.
+"""Call a function in a helper process, exactly as it stands in this one.
 
 A fresh import would miss whatever the caller has changed in its modules since. So those travel by
-value, and the other process is barred from importing them. What then fails there stays here.
+value, and the helper is barred from importing them.
 """
 
+import contextlib
+import io
 import os
+import pickle
 import sys
 import threading
-from collections.abc import Callable
+import time
+import weakref
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from codedcast.execution.calls import guarded
+from codedcast.errors import Error, InputError
+from codedcast.execution.calls import Calls
+from codedcast.execution.functions import UserFunction
+from codedcast.execution.generators import (
+    find_sequence,
+    global_generator,
+    global_name,
+    scramble_global_generators,
+)
+from codedcast.execution.reach import Reach, is_users_module
 from codedcast.runtime.cores import thread_variables
+from codedcast.tasks.order import Call, Driver, Progress
 
-# This module imports little, since the other process starts by importing it.
-UserFunction = Callable[..., Any]
+BATCH_SECONDS = 0.05
+# Code that uses these can import a module that its text does not name.
+_IMPORTERS = frozenset({"import_module", "__import__", "eval", "exec", "pickle", "joblib"})
 
 _registry_lock = threading.Lock()
-_current: list[UserFunction] = []
+_callers_classes = weakref.WeakValueDictionary[int, type]()
+_loaded: list[tuple[Calls, dict[type, int]]] = []
 
 
 class Parcel(NamedTuple):
+    """A function, and the surroundings in which it is to be called."""
+
     pickled: bytes
     modules: list[str]
-    directory: str
+    directory: Path
     environment: dict[str, str]
 
 
-def _callers_modules(function: UserFunction) -> list[str]:
-    """Those that are not installed, and the function's own package even if it is."""
-    home = str(getattr(function, "__module__", "")).partition(".")[0]
-    names = []
-    for name, module in list(sys.modules.items()):
-        package = name.partition(".")[0]
-        path = str(getattr(module, "__dict__", {}).get("__file__"))
-        shared = package in sys.stdlib_module_names or package in ("codedcast", "numpy", "__main__")
-        installed = "-packages" in path and package != home
-        if path.endswith(".py") and not (shared or installed) and module.__name__ == name:
-            names.append(name)
-    return names
+class _FunctionPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: object) -> Any:
+        # A copy of a global generator would not be the one that `np.random.seed` seeds.
+        if name := global_name(item):
+            return global_generator, (name,)
+        return super().reducer_override(item)
 
 
-def pack(function: UserFunction) -> Parcel | None:
-    names = _callers_modules(function)
-    with _registry_lock:
-        added = [sys.modules[it] for it in set(names) - cloudpickle.list_registry_pickle_by_value()]
-        for module in added:
-            cloudpickle.register_pickle_by_value(module)
+class _OutputPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A class that came back by value would overwrite the methods of the caller's own."""
+
+    def __init__(self, file: io.BytesIO, classes: dict[type, int]) -> None:
+        super().__init__(file, protocol=5)
+        self._classes = classes
+
+    def reducer_override(self, item: object) -> Any:
+        if isinstance(item, type) and item in self._classes:
+            return _callers_class, (self._classes[item],)
+        return super().reducer_override(item)
+
+
+def _callers_class(number: int) -> type:
+    return _callers_classes[number]
+
+
+def _may_import(reach: Reach, modules: list[str]) -> bool:
+    """Whether a call might import one of the caller's modules, which a helper could not do."""
+    packages = {name.partition(".")[0] for name in modules} | {"", "__main__", "pickle", "joblib"}
+    return any(
+        not packages.isdisjoint(name.partition(".")[0] for name in names.imports)
+        or not _IMPORTERS.isdisjoint(names.globals)
+        or "import_module" in names.all
+        or "modules" in names.after.get("sys", ())
+        for names in reach.code
+    )
+
+
+def pack(function: UserFunction, reach: Reach) -> Parcel | None:
+    """None if the function can't leave this process."""
+    modules = {
+        name: module
+        for name, module in list(sys.modules.items())
+        if name != "__main__" and is_users_module(module, reach.home) and module.__name__ == name
+    }
+    if find_sequence(reach) or _may_import(reach, list(modules)):
+        return None
+    classes = {it: id(it) for it in reach.objects if type(it) is type and reach.is_users(it)}
+    _callers_classes.update({number: it for it, number in classes.items()})
+    with _registry_lock, contextlib.ExitStack() as registered:
+        for name in modules.keys() - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(modules[name])
+            registered.callback(cloudpickle.unregister_pickle_by_value, modules[name])
         try:
-            return Parcel(cloudpickle.dumps(function), names, os.getcwd(), dict(os.environ))  # noqa: PTH109
-        except Exception:  # Whatever it holds may refuse in its own way.
+            _FunctionPickler(file := io.BytesIO()).dump((function, classes))
+            return Parcel(file.getvalue(), list(modules), Path.cwd(), dict(os.environ))
+        except Exception:  # Whatever the function holds may refuse in its own way.
             return None
-        finally:
-            for module in added:
-                cloudpickle.unregister_pickle_by_value(module)
 
 
-def call(parcel: Parcel | None, arguments: tuple[object, ...]) -> object:
-    """Runs in the other process. The parcel comes with a task's first call only."""
-    if parcel:
-        sys.modules.update(dict.fromkeys(parcel.modules))  # type: ignore[arg-type]
+def load(parcel: Parcel, params: bytes | None, seed: bytes) -> bool:
+    """Runs in the helper, before a task's first call there. Returns whether the function came."""
+    while _loaded:
+        _loaded.pop()[0].close()
+    sys.modules.update(dict.fromkeys(parcel.modules))  # type: ignore[arg-type]
+    try:
         os.chdir(parcel.directory)
         os.environ.clear()
         os.environ.update(parcel.environment | thread_variables(1))
-        _current[:] = [cloudpickle.loads(parcel.pickled)]
-    return guarded(_current[0], *arguments)
+        function, classes = cloudpickle.loads(parcel.pickled)
+    except Exception:  # Some part of it can only be imported, such as a function with a cache.
+        return False
+    scramble_global_generators()
+    _loaded.append((Calls(function, params, seed, Progress()), classes))
+    return True
+
+
+def call(batch: list[Call], through: Driver | None) -> tuple[list[bytes], Error | None]:
+    """Runs in the helper. Gives the outputs of the first calls, and the error that ended them."""
+    ((calls, classes),) = _loaded
+    outputs, deadline = [], time.perf_counter() + 2 * BATCH_SECONDS
+    try:
+        for output in calls.each(batch, through):
+            # The next call may change this output, so it is taken now.
+            outputs.append(_pickled(output, classes))
+            if time.perf_counter() > deadline:
+                break
+    except Error as error:
+        return outputs, error
+    return outputs, None
+
+
+def _pickled(output: object, classes: dict[type, int]) -> bytes:
+    try:
+        _OutputPickler(file := io.BytesIO(), classes).dump(output)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InputError(f"the output can't leave its process: {error}") from None
+    return file.getvalue()

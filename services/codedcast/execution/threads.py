@@ -1,157 +1,211 @@
-"""Run tasks inside the caller's process, and move calls out of it where that is faster."""
+"""Run tasks in threads of the caller's process, and move costly calls to helper processes."""
 
 import contextlib
-import functools
-import threading
+import itertools
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from codedcast.errors import JobError
 from codedcast.execution.blas import one_blas_thread
-from codedcast.execution.calls import guarded
+from codedcast.execution.calls import Calls, seed_of
 from codedcast.execution.functions import UserFunction
+from codedcast.execution.generators import find_generators
+from codedcast.execution.reach import Reach
 from codedcast.execution.relay import from_thread
-from codedcast.runtime.cores import thread_variables
-from codedcast.tasks.order import Emission, Progress, Run, StoppedError, files_in
+from codedcast.execution.turns import begin_calling_thread, current_turn
+from codedcast.tasks.inputs import read_blob
+from codedcast.tasks.order import Call, Driver, Emission, Progress, Run, files_in
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
+from codedcast.wire.packet import Buffer
 
 if TYPE_CHECKING:
+    from codedcast.execution.helpers import Helper
     from codedcast.execution.offload import Parcel
 
-# A process takes about this long to start, so shorter work stays in threads.
-_START_SECONDS = 0.3
-# What it costs to make one call in another process.
-_CALL_SECONDS, _BYTES_PER_SECOND = 0.001, 500e6
-# A first call that lasts longer than this shows the function to be costly.
-_PROBE_SECONDS = 0.02
-# Threads that make calls this short spend most of their time handing over the GIL.
-_TINY_SECONDS = 5e-5
-_UNTIMED_CALLS = 15
+# Less work than it takes to start a helper, or to load a function into an idle one, stays here.
+_START_SECONDS, _LOAD_SECONDS = 0.3, 0.02
+# What it costs to make a call in a helper. A call moves if it takes several times as long.
+_CALL_SECONDS, _BYTES_PER_SECOND, _LEAST_GAIN = 2e-5, 500e6, 4
+# One call this long shows a function to be costly. A shorter one may only have been interrupted.
+_LONG_CALL_SECONDS, _TIMED_CALLS = 0.02, 3
+_SLICE_SECONDS = 0.01
+_LARGEST_PACKED_EARLY = 8 << 20
 
 
 class SharedFunction:
-    """A caller's function, and what its first call showed about it."""
+    """A function of one embedded job, and what its calls have shown. The job's tasks share it."""
 
     def __init__(self, function: UserFunction) -> None:
-        self.function = function
-        self.probing = threading.Lock()
-        self.probed = threading.Event()
-        self.movable = True
-        self.turn = threading.Lock()
-        """Held for a run of tiny calls."""
+        self.function, self.turn, self.reach = function, current_turn(), Reach(function)
+        self.seed = self.turn.draw_seed(find_generators(self.reach))
+        self.call_seconds, self.call_bytes = 0.0, 0
+        self.running_since: float | None = None
+        """When the call that is now running in a thread began."""
+        self.is_packed = False
+        self.parcel: Parcel | None = None
 
-    @functools.cached_property
-    def parcel(self) -> "Parcel | None":
+    def pack(self) -> None:
+        """Take a copy for helpers. During a call, the function's state might be half changed."""
         from codedcast.execution import offload
 
-        return offload.pack(self.function)
-
-
-class _FailedElsewhereError(Exception):
-    """The move may be to blame, so the call is made again here."""
+        if not self.is_packed:
+            self.parcel, self.is_packed = offload.pack(self.function, self.reach), True
 
 
 class _Execution:
+    """One embedded task. It makes its calls on its own thread, in turn, or else in a helper."""
+
     def __init__(self, run: Run, shared: SharedFunction | None, runners: "ThreadRunners") -> None:
         self._run, self._shared, self._runners = run, shared, runners
-        self.progress = Progress()
-        self._pool: Any = None
-        self._unsent: Parcel | None = None
-        self._untimed = 0
+        self.progress = Progress(on_calls_ended=self._release)
+        self._calls: Calls | None = None
+        self._helper: Helper | None = None
+        self._durations = deque[float](maxlen=_TIMED_CALLS)
         self._has_turn = False
-        self._stopped = False
+        self._slice_end = 0.0
 
     def emissions(self) -> AsyncGenerator[Emission]:
         return from_thread(self._perform(), self.stop)
 
     def _perform(self) -> Iterator[Emission]:
-        function = functools.partial(self._call, self._shared) if self._shared else None
-        try:
-            with one_blas_thread():
-                for emission in perform(*self._run, function, self.progress, Workspace()):
-                    self._take_turn(False)
-                    yield emission
-        finally:
-            self._take_turn(False)
-            if self._pool and not self._stopped:
-                self._runners.idle_pools.append(self._pool)
-                self._pool = None
+        begin_calling_thread()
+        caller = self if self._shared else None
+        with contextlib.ExitStack() as held:
+            held.enter_context(one_blas_thread())
+            held.callback(self._finish)
+            for emission in perform(*self._run, caller, self.progress, Workspace()):
+                if emission.is_outcome:
+                    held.close()
+                self._release()
+                yield emission
 
-    def _take_turn(self, wanted: bool) -> None:
-        if self._shared and wanted and not self._has_turn:
-            self._has_turn = self._shared.turn.acquire(timeout=_PROBE_SECONDS)
-        elif self._shared and self._has_turn and not wanted:
-            self._has_turn = False
+    def _finish(self) -> None:
+        self._release()
+        if self._calls:
+            self._calls.close()
+        if (helper := self._helper) and helper.is_alive:
+            self._helper = None
+            self._runners.idle_helpers.append(helper)
+        # The progress refers to this object, which would keep the job's files until a collection.
+        self.progress.on_calls_ended = self._shared = self._calls = None
+
+    def each(self, calls: Iterable[Call], through: Driver | None) -> Iterator[Any]:
+        """The turn is kept after a call, until its output has been taken."""
+        shared, calls, function, now = self._shared, iter(calls), None, time.perf_counter
+        assert shared is not None
+        for call in calls:
+            if now() > self._slice_end:
+                self._next_slice(shared)
+                if self._helper:
+                    rest = itertools.chain([call], calls)
+                    yield from self._helper.each(rest, through, self.progress, shared.call_bytes)
+                    return
+            assert self._calls is not None
+            function = function or self._calls.driven(through)
+            started = shared.running_since = now()
+            try:
+                output = self._calls.make(function, call)
+            finally:
+                shared.running_since = None
+            self._durations.append(seconds := now() - started)
+            if seconds > _LEAST_GAIN * _CALL_SECONDS:
+                self._measure(shared, call, output)
+            yield output
+            del output  # The next one can then have its memory.
+
+    def _measure(self, shared: SharedFunction, call: Call, output: object) -> None:
+        seconds = min(self._durations)
+        if self._durations[-1] > _LONG_CALL_SECONDS:
+            seconds = sum(self._durations) / len(self._durations)
+        elif len(self._durations) < _TIMED_CALLS:
+            return
+        shared.call_seconds = seconds
+        if not shared.call_bytes and seconds > _LEAST_GAIN * _CALL_SECONDS:
+            shared.call_bytes = Reach((call, output)).size
+
+    def _next_slice(self, shared: SharedFunction) -> None:
+        """Let other tasks have a turn. Afterwards this one has the turn, or else a helper."""
+        if self._helper:
+            return
+        self._release()
+        self.progress.wait_while_paused()
+        waiting_since = time.perf_counter()
+        while not (self._has_turn or self._helper):
+            self._has_turn = shared.turn.acquire(lambda: self._may_leave(shared, waiting_since))
+            costly = self._is_worth_moving(shared, shared.call_seconds)
+            if self._has_turn and (costly or self._should_pack_early(shared)):
+                shared.pack()
+            if shared.parcel and (costly or not self._has_turn):
+                self._release()
+                self._move(shared, shared.parcel)
+        if self._has_turn:
+            self._calls = self._calls or Calls(
+                shared.function, self._params(), seed_of(self._run.assign), self.progress
+            )
+            shared.turn.borrow(self._calls.generators)
+            self._slice_end = time.perf_counter() + _SLICE_SECONDS
+
+    def _should_pack_early(self, shared: SharedFunction) -> bool:
+        """If the first call turns out to be long, other tasks can then start without waiting."""
+        return not shared.is_packed and shared.reach.size < _LARGEST_PACKED_EARLY
+
+    def _may_leave(self, shared: SharedFunction, waiting_since: float) -> bool:
+        """Whether to stop waiting for the turn, and go to a helper."""
+        self.progress.check_stopped()
+        now, since = time.perf_counter(), shared.running_since
+        if now - waiting_since > _START_SECONDS:
+            if since is None:  # Another job's call is in the way.
+                shared.pack()
+            return bool(shared.parcel)
+        running = now - since if since else 0
+        # A first call that has not ended yet will probably take several times as long.
+        seconds = shared.call_seconds or (5 * running if running > _LONG_CALL_SECONDS else 0)
+        return bool(shared.parcel) and self._is_worth_moving(shared, seconds)
+
+    def _is_worth_moving(self, shared: SharedFunction, seconds: float) -> bool:
+        left = max(1, files_in(self._run.assign) - self.progress.calls)
+        if self._run.assign.HasField("reduce"):
+            left = max(1, len(self._run.assign.reduce.deliver) - self.progress.calls)
+        overhead = _CALL_SECONDS + shared.call_bytes / _BYTES_PER_SECOND
+        setup = _LOAD_SECONDS if self._runners.idle_helpers else _START_SECONDS
+        setup += shared.reach.size / _BYTES_PER_SECOND
+        return seconds > _LEAST_GAIN * overhead and seconds * left > setup
+
+    def _move(self, shared: SharedFunction, parcel: "Parcel") -> None:
+        helper = self._helper = self._runners.take_helper()
+        self.progress.check_stopped()
+        params = self._params()
+        if not helper.load(parcel, bytes(params) if params else None, seed_of(self._run.assign)):
+            shared.parcel = self._helper = None
+            self._runners.idle_helpers.append(helper)
+
+    def _params(self) -> Buffer | None:
+        return None if self._run.params is None else read_blob(self._run.params)
+
+    def _release(self) -> None:
+        if self._has_turn and self._shared:
+            self._has_turn, self._slice_end = False, 0.0
             self._shared.turn.release()
 
-    def _call(self, shared: SharedFunction, *arguments: object) -> object:
-        if self._untimed:
-            self._untimed -= 1
-            return guarded(shared.function, *arguments)
-        # Two first calls at once would fight over the GIL, so one waits to see how the other does.
-        waits = not (shared.probed.is_set() or shared.probing.acquire(blocking=False))
-        if waits and not shared.probed.wait(_PROBE_SECONDS):
-            self._consider_moving(shared, 5 * _PROBE_SECONDS)
-        if self._pool and shared.movable:
-            with contextlib.suppress(_FailedElsewhereError):
-                return self._call_in_pool(arguments)
-            shared.movable = False
-        started, worked = time.perf_counter(), time.thread_time()
-        try:
-            value = guarded(shared.function, *arguments)
-        finally:
-            shared.probed.set()
-        # A call that mostly waits, as for a network, gains nothing from a process.
-        busy, elapsed = time.thread_time() - worked, time.perf_counter() - started
-        self._take_turn(elapsed < _TINY_SECONDS)
-        self._untimed = _UNTIMED_CALLS if elapsed < _TINY_SECONDS else 0
-        if busy > _CALL_SECONDS and busy > elapsed / 8:
-            moved = sum(getattr(it, "nbytes", 0) for it in (value, *arguments))
-            if busy > 4 * (_CALL_SECONDS + moved / _BYTES_PER_SECOND):
-                self._consider_moving(shared, busy)
-        return value
-
-    def _consider_moving(self, shared: SharedFunction, seconds: float) -> None:
-        if self._run.assign.HasField("reduce") or self._pool or not shared.movable:
-            return
-        left = files_in(self._run.assign) - self.progress.calls
-        if (self._runners.idle_pools or seconds * left > _START_SECONDS) and shared.parcel:
-            self._pool, self._unsent = self._runners.take_pool(), shared.parcel
-
-    def _call_in_pool(self, arguments: tuple[object, ...]) -> object:
-        from loky import BrokenProcessPool
-
-        from codedcast.execution import offload
-
-        pool, parcel, self._unsent = self._pool, self._unsent, None
-        try:
-            return pool.submit(offload.call, parcel, arguments).result()
-        except Exception as error:
-            if not (self._stopped or isinstance(error, BrokenProcessPool)):
-                raise _FailedElsewhereError from None
-            self._pool = None
-            pool.shutdown(kill_workers=True)
-            raise StoppedError if self._stopped else JobError(str(error)) from None
-
     def stop(self) -> None:
-        self._stopped = True
         self.progress.stop()
-        if pool := self._pool:
-            pool.shutdown(wait=False, kill_workers=True)
+        if helper := self._helper:
+            helper.kill(wait=False)
 
 
 class ThreadRunners:
-    """Serves all the workers of an embedded cluster."""
+    """Runs the tasks of all the workers of one embedded cluster, and owns its helpers."""
 
     def __init__(self) -> None:
         self._functions: dict[str, list[SharedFunction]] = {}
-        self.idle_pools: list[Any] = []
+        self.idle_helpers: list[Helper] = []
 
-    def share(self, job: str, functions: Sequence[UserFunction]) -> None:
+    def share(self, job: str, functions: Sequence[UserFunction]) -> list[SharedFunction]:
         """Take a job's subfunction, or its mapper and reducer."""
         self._functions[job] = [SharedFunction(function) for function in functions]
+        return self._functions[job]
 
     def forget(self, job: str) -> None:
         del self._functions[job]
@@ -164,13 +218,13 @@ class ThreadRunners:
             execution.stop()
         return execution
 
-    def take_pool(self) -> Any:
-        import loky
+    def take_helper(self) -> "Helper":
+        from codedcast.execution.helpers import Helper
 
         with contextlib.suppress(IndexError):
-            return self.idle_pools.pop()
-        return loky.ProcessPoolExecutor(1, env=thread_variables(1))
+            return self.idle_helpers.pop()
+        return Helper()
 
     def close(self) -> None:
-        while self.idle_pools:
-            self.idle_pools.pop().shutdown(kill_workers=True)
+        while self.idle_helpers:
+            self.idle_helpers.pop().kill(wait=True)

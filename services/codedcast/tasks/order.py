@@ -1,28 +1,32 @@
 """A task as a runner sees it: everything is at hand, and the result is a series of packets."""
 
-import functools
-import operator
-from collections.abc import Callable, Generator, Iterator, Sequence
+import itertools
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
-import xxhash
+from typing import Any, NamedTuple, Protocol
 
 from codedcast.errors import Error
 from codedcast.fields import Array
-from codedcast.storage.blobs import Stored, read
+from codedcast.storage.blobs import Stored
+from codedcast.tasks.inputs import FileReader
 from codedcast.tasks.workspace import Workspace
-from codedcast.wire import pb, values
-from codedcast.wire.arrays import unpack_vector
+from codedcast.wire import pb
 from codedcast.wire.packet import Buffer, Packet
 
 KEEP: tuple[str, ...] = ()
-_MOST_OPEN_BUNDLES = 1024
-_CULPRIT, _CALLS, _STOPPED = range(3)
+_CULPRIT, _CALLS, _STOPPED, _PAUSED = range(4)
+_PAUSE_SECONDS = 0.02
+
+Call = tuple[int, int, tuple[Any, ...]]
+"""What to blame if a call fails, the number of its random stream, and its arguments."""
+Driver = Callable[..., Any]
+"""Is given the user's function and a call's arguments, and calls the function as it needs to."""
 
 
 class Run(NamedTuple):
+    """The worker's action that starts a task, with the blobs that the task needs."""
+
     assign: pb.Assign
     weights: Buffer
     inputs: list[Stored]
@@ -30,6 +34,8 @@ class Run(NamedTuple):
 
 
 class Emission(NamedTuple):
+    """A packet that a task has made."""
+
     to: Sequence[str]
     """The recipients, or KEEP for a blob that stays with the worker."""
     packet: Packet
@@ -42,21 +48,34 @@ class Emission(NamedTuple):
 Emissions = Generator[Emission, None, pb.Outcome]
 
 
+class Caller(Protocol):
+    """Calls the user's function for one task, with the job's params as the last argument."""
+
+    def each(self, calls: Iterable[Call], through: Driver | None) -> Iterator[Any]:
+        """The outputs, as they are asked for. Raises only `Error` for a call that fails."""
+
+
 class StoppedError(Exception):
     """The task was dropped while it ran."""
 
 
 class Progress:
-    """Lives in shared memory where the runner is a process, so that a crash leaves it readable."""
+    """How far a task has come, and whether it should go on. The task and its worker share it.
 
-    BYTES = 24
+    Where the task runs in a process this is shared memory, so that a crash leaves it readable.
+    """
 
-    def __init__(self, memory: Any = None) -> None:
+    BYTES = 32
+
+    def __init__(
+        self, memory: Any = None, on_calls_ended: Callable[[], None] | None = None
+    ) -> None:
         self._cells = memoryview(memory or bytearray(self.BYTES)).cast("q")
+        self.on_calls_ended = on_calls_ended
         self.reset()
 
     def reset(self) -> None:
-        self._cells[_CULPRIT], self._cells[_CALLS] = -1, 0
+        self._cells[_CULPRIT], self._cells[_CALLS], self._cells[_PAUSED] = -1, 0, 0
 
     @property
     def culprit(self) -> int | None:
@@ -65,70 +84,92 @@ class Progress:
 
     @property
     def calls(self) -> int:
+        """The calls that have begun."""
         return self._cells[_CALLS]
 
-    def begin_call(self, culprit: int) -> None:
-        if self._cells[_STOPPED]:
-            raise StoppedError
+    @property
+    def finished(self) -> int:
+        """The calls that have ended."""
+        return max(0, self.calls - (self.culprit is not None))
+
+    def blame(self, culprit: int) -> None:
         self._cells[_CULPRIT] = culprit
-        self._cells[_CALLS] += 1
+
+    def begin_call(self, culprit: int) -> None:
+        cells = self._cells
+        if cells[_STOPPED]:
+            raise StoppedError
+        cells[_CULPRIT] = culprit
+        cells[_CALLS] += 1
 
     def end_calls(self) -> None:
+        """The last output has been copied, so another task may now call the function."""
         self._cells[_CULPRIT] = -1
+        if self.on_calls_ended:
+            self.on_calls_ended()
 
     def stop(self) -> None:
         self._cells[_STOPPED] = 1
 
+    def check_stopped(self) -> None:
+        if self._cells[_STOPPED]:
+            raise StoppedError
+
+    def set_paused(self, paused: bool) -> None:
+        self._cells[_PAUSED] = paused
+
+    def wait_while_paused(self) -> None:
+        while self._cells[_PAUSED]:
+            self._cells[_CULPRIT] = -1
+            self.check_stopped()
+            time.sleep(_PAUSE_SECONDS)
+
 
 def files_in(assign: pb.Assign) -> int:
-    """A mix has a row of weights for each file, whether or not its inputs are bundles."""
     return assign.mix.weights.rows or len(assign.inputs)
 
 
 @dataclass
 class Order:
+    """All that one task works with. It lives as long as the task runs.
+
+    A function may reuse its output. So copy each output before you ask for the next, emit a
+    packet, or call `progress.end_calls`.
+    """
+
     assign: pb.Assign
     weights: Buffer
     inputs: Sequence[Stored]
-    params: Stored | None
-    function: Callable[..., Any] | None
-    """Raises only `Error`, as `guarded` ensures. With none, a file is its own output."""
+    caller: Caller | None
+    """With none, a file is its own output."""
     progress: Progress
     workspace: Workspace
 
     def __post_init__(self) -> None:
-        self._params = () if self.params is None else (values.decode(read(self.params)),)
-        self._bundle_of = unpack_vector(self.assign.mix.bundle_of)
-        self._place_of = unpack_vector(self.assign.mix.place_of)
+        self._reader = FileReader(self.assign, self.inputs)
 
     def seeds(self) -> Array:
         """A hash for each file, which is the same in every task."""
-        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, self.assign.inputs), np.uint64)
-        if not len(self._place_of):
-            return hashes
-        return np.asarray(hashes[self._bundle_of] + self._place_of.astype(np.uint64))
+        return self._reader.hashes()
 
-    def call(self, culprit: int, *arguments: object, through: Callable[..., Any]) -> Any:
-        """The value of `through(function, *arguments)`, which calls the function as it needs to."""
-        if self.function is None:
+    def call(self, partition: int, *arguments: object, through: Driver) -> Any:
+        """Reduce one partition."""
+        if self.caller is None:
             raise Error("this task has no function")
-        self.progress.begin_call(culprit)
-        return through(self.function, *arguments)
+        (output,) = self.caller.each([(partition, partition, arguments)], through)
+        return output
 
-    def evaluations(self, *arguments: object, through: Any = None) -> Iterator[Any]:
+    def evaluations(self, *arguments: object, through: Driver | None = None) -> Iterator[Any]:
         """The function's value on each file, as it is asked for."""
-        begin_call, function, files = self.progress.begin_call, self.function, self._files()
-        function = functools.partial(through, function) if through else function
-        arguments += self._params
-        for position in range(files_in(self.assign)):
-            begin_call(position)
-            yield function(next(files), *arguments) if function else next(files)
+        files = self._reader.files(self.progress.blame)
+        if self.caller is None:
+            return self._as_they_are(files)
+        each = zip(files, *map(itertools.repeat, arguments), strict=False)
+        # Files that the master has not numbered still get streams that no other file has.
+        streams = itertools.count(self.assign.task << 20)
+        return self.caller.each(zip(itertools.count(), streams, each), through)
 
-    def _files(self) -> Iterator[Any]:
-        def decoded(position: int) -> Any:
-            return values.decode(read(self.inputs[position]))
-
-        if not len(self._place_of):
-            return map(decoded, range(len(self.inputs)))
-        bundles = map(functools.lru_cache(_MOST_OPEN_BUNDLES)(decoded), self._bundle_of.tolist())
-        return map(operator.getitem, bundles, self._place_of.tolist())
+    def _as_they_are(self, files: Iterator[Any]) -> Iterator[Any]:
+        for position, file in enumerate(files):
+            self.progress.begin_call(position)
+            yield file

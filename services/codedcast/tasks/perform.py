@@ -2,13 +2,14 @@
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from codedcast.errors import Error, JobError
-from codedcast.storage.blobs import Stored
+from codedcast.storage.blobs import Stored, read
 from codedcast.tasks import mapreduce, mixing
 from codedcast.tasks.order import Emission, Emissions, Order, Progress, StoppedError
 from codedcast.tasks.workspace import Workspace
-from codedcast.wire import pb
+from codedcast.wire import pb, values
 from codedcast.wire.addresses import MASTER
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
@@ -27,18 +28,34 @@ def failure(error: Exception, progress: Progress) -> Emission:
     return Emission((MASTER,), Packet(outcome))
 
 
+class _Bare:
+    """Calls a function that is already guarded, as the simulation's are."""
+
+    def __init__(self, function: Any, params: Stored | None, progress: Progress) -> None:
+        self._function, self._progress = function, progress
+        self._params = () if params is None else (values.decode(read(params)),)
+
+    def each(self, calls: Any, through: Any) -> Iterator[Any]:
+        for culprit, _, arguments in calls:
+            self._progress.begin_call(culprit)
+            function = (through, self._function) if through else (self._function,)
+            yield function[0](*function[1:], *arguments, *self._params)
+
+
 def perform(
     assign: pb.Assign,
     weights: Buffer,
     inputs: Sequence[Stored],
     params: Stored | None,
-    function: Callable[..., object] | None,
+    caller: Any,
     progress: Progress,
     workspace: Workspace,
 ) -> Iterator[Emission]:
     kind = assign.WhichOneof("work")
     try:
-        order = Order(assign, weights, inputs, params, function, progress, workspace)
+        if callable(caller):
+            caller = _Bare(caller, params, progress)
+        order = Order(assign, weights, inputs, caller, progress, workspace)
         outcome = yield from _PERFORMERS[kind](order)
     except StoppedError:
         return

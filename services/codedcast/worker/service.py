@@ -57,7 +57,7 @@ class WorkerService(Service):
     def _describe(self, heartbeat: pb.Heartbeat) -> None:
         heartbeat.link_rate = self._link_rate or self.transport.link_rate
         for task, running in self._running.items():
-            heartbeat.tasks[task] = running.execution.progress.calls
+            heartbeat.tasks[task] = running.execution.progress.finished
 
     def _run(self, run: Run) -> None:
         task, execution = run.assign.task, self._runners.start(run)

@@ -1,0 +1,56 @@
+"""The one reader of a task's files. No other part of a worker knows that some come in bundles."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from codedcast.errors import WorkerFaultError
+from codedcast.fields import Array
+from codedcast.storage.blobs import Stored, read
+from codedcast.wire import pb, values
+from codedcast.wire.arrays import unpack_vector
+from codedcast.wire.packet import Buffer
+
+_MOST_OPEN_BUNDLES = 1024
+
+
+def read_blob(stored: Stored) -> Buffer:
+    try:
+        return read(stored)
+    except OSError as error:
+        raise WorkerFaultError(f"the worker can't read its copy of a file: {error}") from None
+
+
+class FileReader:
+    """Reads one task's files in order. Each is a fresh copy, which a call may change."""
+
+    def __init__(self, assign: pb.Assign, inputs: Sequence[Stored]) -> None:
+        self._assign, self._inputs = assign, inputs
+        self._bundle_of = unpack_vector(assign.mix.bundle_of)
+        self._place_of = unpack_vector(assign.mix.place_of)
+
+    def files(self, blame: Callable[[int], None]) -> Iterator[Any]:
+        """`blame` is told the position of a file that can't be read."""
+
+        def decoded(position: int) -> Any:
+            try:
+                return values.decode(read_blob(self._inputs[position]))
+            except Exception:
+                blame(position)
+                raise
+
+        if not len(self._place_of):
+            return map(decoded, range(len(self._assign.inputs)))
+        bundles = map(functools.lru_cache(_MOST_OPEN_BUNDLES)(decoded), self._bundle_of.tolist())
+        return map(operator.getitem, bundles, self._place_of.tolist())
+
+    def hashes(self) -> Array:
+        """A hash for each file, which is the same in every task."""
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, self._assign.inputs), np.uint64)
+        if not len(self._place_of):
+            return hashes
+        return np.asarray(hashes[self._bundle_of] + self._place_of.astype(np.uint64))
