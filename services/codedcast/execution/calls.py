@@ -55,7 +55,7 @@ class Calls:
         self.reach = Reach(function)
         self.generators = find_generators(self.reach)
         self._made = 0
-        self._newborn: list[tuple[Any, str]] = []
+        self._newborn: list[tuple[Any, bytes]] = []
         self._params, self._params_seed = None, b""
         if params is not None:
             decoded = values.decode(params)

@@ -114,7 +114,7 @@ def _canonical(node: object) -> str:
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.JoinedStr):
-        parts = []
+        parts: list[str] = []
         for is_text, run in itertools.groupby(node.values, lambda it: isinstance(it, ast.Constant)):
             if not is_text:
                 parts += map(_canonical, run)

@@ -30,6 +30,8 @@ _START_SECONDS, _LOAD_SECONDS = 0.3, 0.02
 _CALL_SECONDS, _BYTES_PER_SECOND, _LEAST_GAIN = 2e-5, 500e6, 4
 # One call this long shows a function to be costly. A shorter one may only have been interrupted.
 _LONG_CALL_SECONDS, _TIMED_CALLS = 0.02, 3
+# Calls this short are worth moving only in great numbers, even to an idle helper.
+_SHORT_CALL_SECONDS = 0.003
 _SLICE_SECONDS = 0.01
 _LARGEST_PACKED_EARLY = 8 << 20
 
@@ -169,7 +171,8 @@ class _Execution:
         if self._run.assign.HasField("reduce"):
             left = max(1, len(self._run.assign.reduce.deliver) - self.progress.calls)
         overhead = _CALL_SECONDS + shared.call_bytes / _BYTES_PER_SECOND
-        setup = _LOAD_SECONDS if self._runners.idle_helpers else _START_SECONDS
+        is_ready = self._runners.idle_helpers and seconds > _SHORT_CALL_SECONDS
+        setup = _LOAD_SECONDS if is_ready else _START_SECONDS
         setup += shared.reach.size / _BYTES_PER_SECOND
         return seconds > _LEAST_GAIN * overhead and seconds * left > setup
 

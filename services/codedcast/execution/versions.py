@@ -45,7 +45,7 @@ class Source:
         return hashlib.sha256(text.encode()).hexdigest()[:12] if self._text else ""
 
     def _changed_settings(self) -> Iterator[str]:
-        """Constants that no longer have their literal's value, and globals that set-up code sets."""
+        """Constants that have lost their literal's value, and globals that set-up code sets."""
         for number, (path, statements) in enumerate(self._modules.items()):
             scope = _scope_of(path) if number else self._scope
             literals = dict.fromkeys(set[str]().union(*(it.rebinds for it in statements)), "")
