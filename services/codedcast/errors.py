@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+_LONGEST_MESSAGE = 900
+
 
 class Error(Exception):
     """The base of all of codedcast's errors."""
@@ -20,6 +22,11 @@ class InputError(Error, ValueError):
     """The demands, files, limits or outputs are not valid. Trying again would not help."""
 
     exit_status = 2
+
+    def __str__(self) -> str:
+        """A message may quote any input, so the middle of a very long one is left out."""
+        text, half = Exception.__str__(self), _LONGEST_MESSAGE // 2
+        return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}…{text[-half:]}"
 
 
 class UnknownNameError(InputError, KeyError):

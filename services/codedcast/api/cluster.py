@@ -132,6 +132,7 @@ class Cluster:
         if isinstance(self._backend, Remote):
             check_job_size(request.spec, request.weights)
         job = Job(request.spec.job, request.assemble, self._check_may_wait)
+        job.users = request.users
         request.spec.functions.extend(self._backend.provide(job, functions))
         self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))
         if not request.spec.linear.users:

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 from codedcast.api.results import Result, Status
@@ -32,6 +32,8 @@ class Job(concurrent.futures.Future[Result]):
     ) -> None:
         super().__init__()
         self.id = id
+        self.users: Sequence[Any] = ()
+        """The users whose results will come back here, in the order of the demands."""
         self.status: Status | None = None
         """How the job stands, as the master says twice a second."""
         self._assemble, self._check_may_wait = assemble, check_may_wait

@@ -1,12 +1,12 @@
 """Turn a caller's arguments into a job to open, refusing bad ones before anything is sent."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codedcast.api.files import in_bundles, one_by_one
+from codedcast.api.files import to_blobs
 from codedcast.data.alignment import files_for
 from codedcast.data.demands import load_demands
 from codedcast.data.library import Library, load_library
@@ -28,7 +28,7 @@ from codedcast.tasks.keyed import join_partitions
 from codedcast.wire import pb, values
 from codedcast.wire.addresses import escape, fresh_job_id
 from codedcast.wire.arrays import pack_outline, raw_bytes
-from codedcast.wire.blobs import content_key
+from codedcast.wire.blobs import Streamed, content_key, key_of
 from codedcast.wire.limits import check_open
 from codedcast.wire.packet import Buffer
 from codedcast.wire.problems import without_surrogates
@@ -41,10 +41,12 @@ class Request:
     """One job as the client machine takes it, from `submit` until the job has ended."""
 
     spec: pb.Open
-    blobs: dict[bytes, Buffer]
+    blobs: dict[bytes, Buffer | Streamed]
     weights: Buffer = b""
     assemble: Callable[[dict[int, Any]], dict[Any, Any]] = dict
     """Gives the results their names."""
+    users: Sequence[Any] = ()
+    """The names of the users whose results come back to this client."""
 
 
 def _copy_options(options: JobOptions, message: pb.Open | pb.Linear) -> None:
@@ -55,8 +57,8 @@ def _copy_options(options: JobOptions, message: pb.Open | pb.Linear) -> None:
             setattr(message, name, without_surrogates(value) if isinstance(value, str) else value)
 
 
-def _request(library: Library, blobs: list[Buffer], options: JobOptions) -> Request:
-    keys = list(map(content_key, blobs))
+def _request(library: Library, blobs: Sequence[Buffer | Streamed], options: JobOptions) -> Request:
+    keys = list(map(key_of, blobs))
     spec = pb.Open(job=fresh_job_id(), files=keys)
     _copy_options(options, spec)
     spec.file_names.extend(map(without_surrogates, library.names or ()))
@@ -70,9 +72,8 @@ def _linear_request(
     params = options["params"]
     if params is not None and not has_function:
         raise InputError("params are passed to the job's function, but it has none")
-    if not has_function and field.order == 256:
-        library = _padded(library)
-    blobs, per_bundle = in_bundles(library.values) or (one_by_one(library), 0)
+    padded = not has_function and field.order == 256
+    blobs, per_bundle = to_blobs(library, bundled=True, padded=padded)
     request = _request(library, blobs, options)
     if params is not None:
         request.spec.params = content_key(blob := values.encode(params))
@@ -85,16 +86,8 @@ def _linear_request(
     return request
 
 
-def _padded(library: Library) -> Library:
-    files: list[Any] = list(library.values)
-    if all(isinstance(file, bytes | bytearray) for file in files):
-        longest = max(map(len, files))
-        files = [file.ljust(longest, b"\0") for file in files]
-    return replace(library, values=files)
-
-
 def _default_field(field: object, library: Library) -> object:
-    return field_of(library.values[0]) if field is None else field
+    return field_of(library.values[0]) if field is None and not library.paths else field
 
 
 def load_plan(path: Path) -> Plan:
@@ -115,11 +108,11 @@ def hosted_request(
         plan = plan if isinstance(plan, Plan) else load_plan(Path(plan))
         field = field or plan.field
     loaded = load_demands(demands, _default_field(field, library), options["long"])
+    library = library.named_by(loaded.files)
     # Files take the demands' order, so that a job's plan is the one that `plan` shows.
     wanted = files_for(loaded, library.names, len(library.values))
     if wanted is not None:
-        names = tuple(library.names[at] if library.names else str(at) for at in wanted)
-        library = Library([library.values[at] for at in wanted], names)
+        library = library.take(wanted)
     request = _linear_request(library, loaded.field, has_function, options)
     request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
     request.weights = raw_bytes(loaded.matrix.data)
@@ -127,7 +120,7 @@ def hosted_request(
         check_plan(plan, loaded.matrix, loaded.field)
         request.spec.linear.plan = plan_to_bytes(plan)
     check_open(request.spec)
-    users = loaded.users or range(loaded.matrix.shape[0])
+    users = request.users = loaded.users or range(loaded.matrix.shape[0])
     request.assemble = lambda results: {users[row]: results[row] for row in sorted(results)}
     return request
 
@@ -139,6 +132,7 @@ def invited_request(
     if not names or len(set(map(escape, names))) < len(names):
         raise InputError("name at least one user, and each only once")
     library = load_library(files)
+    library.check_rows_are_files()
     field = parse_field(_default_field(options["field"], library))
     request = _linear_request(library, field, has_function, options)
     request.spec.linear.users.extend(names)
@@ -154,7 +148,7 @@ def mapreduce_request(files: object, options: MapReduceOptions) -> Request:
         raise InputError(f"scheme must be one of {', '.join(SHUFFLE_SCHEMES)}, not {scheme!r}")
     library = load_library(files)
     layout.check(len(library.values))
-    request = _request(library, one_by_one(library), options)
+    request = _request(library, to_blobs(library, bundled=False)[0], options)
     request.spec.mapreduce.CopyFrom(pb.MapReduce(**vars(layout), keyed=keyed))
     check_open(request.spec)
 

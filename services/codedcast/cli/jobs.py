@@ -1,6 +1,7 @@
 """The commands that run a job and collect its results."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import click
 from codedcast.cli import options
 from codedcast.cli.options import PATH, option
 from codedcast.cli.output import show, user_output_aside
-from codedcast.errors import JobError
+from codedcast.errors import Error, JobError
 from codedcast.options import MapReduceOptions, SubmitOptions
 
 if TYPE_CHECKING:
@@ -83,13 +84,30 @@ def run(
     Example:
       codedcast run weights.csv --files data/ --function risk:revalue --out results.npz
     """
+    from codedcast.api.oneshot import cluster_for
     from codedcast.data.params import load_params
-    from codedcast.storage.results import check_results_path, save_results
+    from codedcast.storage.results import check_results_path, save_arrivals, save_results
 
-    check_results_path(out, [params, *job.values()])
+    partial = out.with_stem(f"{out.stem}.partial") if out.name else out
+    for path in (out, partial) if job["keep_going"] else (out,):
+        check_results_path(path, [params, *job.values()])
     job["params"] = load_params(params)
-    result = _finish(broker, ca_file, job["servers"], lambda cluster: cluster.submit(**job))
-    save_results(out, result)
+    # The cluster closes first, which ends the job and so the thread that draws its progress.
+    with (
+        ThreadPoolExecutor(1) as progress,
+        user_output_aside(),
+        cluster_for(broker, job["servers"], ca_file) as cluster,
+    ):
+        running = cluster.submit(**job)
+        progress.submit(running.watch)
+        try:
+            save_arrivals(out, running.users, running.as_completed())
+        except Error as error:
+            if job["keep_going"] and error.results:
+                save_results(partial, error.results)
+                click.echo(f"The users who were finished are in {partial}.", err=True)
+            raise
+        result = running.result()
     show(result.report, as_json)
 
 

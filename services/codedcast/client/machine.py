@@ -1,6 +1,6 @@
 """The client's logic: open jobs, upload what the master lacks, and collect the results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from codedcast.transport.base import AlarmError, LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import pack_vector
-from codedcast.wire.blobs import Blob, pieces
+from codedcast.wire.blobs import Blob, Streamed, pieces
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_error
@@ -28,7 +28,7 @@ class Submit(NamedTuple):
     """Open a job, and upload whichever of its blobs the master lacks."""
 
     spec: pb.Open
-    blobs: dict[bytes, Buffer]
+    blobs: Mapping[bytes, Buffer | Streamed]
     weights: Buffer
 
 
@@ -74,7 +74,7 @@ class _Pending:
     """One job, from its `Submit` until it has finished."""
 
     opening: Packet
-    blobs: dict[bytes, Buffer]
+    blobs: Mapping[bytes, Buffer | Streamed]
     retry: Retry
     since: float
     progressed: float

@@ -12,6 +12,7 @@ import zipfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -106,7 +107,10 @@ def save_arrivals(
     names = [str(user) for user in users]
     if len(set(names)) < len(names):
         raise InputError("two users' names are the same as text, so their results can't be saved")
+    results: Iterator[tuple[str, list[Leaf]]]
     results = ((str(user), list(leaves(value))) for user, value in arrivals)
+    # The draft is made only now, so that a process that is killed while it waits leaves none.
+    results = chain(list(islice(results, 1)), results)
     write = _write_table if Path(path).suffix.lower() == ".csv" else _write_archive
     with atomic_write(path) as file:
         write(file, names, results)

@@ -48,13 +48,14 @@ class Streamed:
     def cut(self, step: int) -> Iterator[Buffer]:
         """The pieces. The last is held back unless they all still hash to the key."""
         hasher, left = blake3(), self._size
-        for piece in self._read(step):
+        parts = self._read(step)
+        for piece in parts:
             hasher.update(piece)
             left -= len(piece)
             if left <= 0:
                 break
             yield piece
-        if left or hasher.digest(KEY_BYTES) != self.key:
+        if left or next(parts, None) or hasher.digest(KEY_BYTES) != self.key:
             raise InputError(f"{self._name} changed while the job was being sent; submit it again")
         yield piece
 
