@@ -35,7 +35,7 @@ class Prepared:
     def __init__(self, plan: Plan, demands: csr_array, field: Field) -> None:
         self.plan, self.demands, self.field = plan, demands, field
         self._divisions: Recent[tuple[int, int], list[Share]] = Recent(2)
-        self._is_plain = plan.scheme in ("unicast", "broadcast") and plan.uncoded
+        self._is_plain = plan.scheme in ("unicast", "broadcast", "covered") and plan.uncoded
         coded_floats = field is REAL and not self._is_plain
         self._bound = checks.RoundingBound(plan, demands) if coded_floats else None
         self._by_number: Array | None = None

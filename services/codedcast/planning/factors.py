@@ -41,6 +41,12 @@ def occurrences(labels: Array) -> Array:
     return before
 
 
+def groups(labels: Array) -> list[Array]:
+    """The ascending places of each distinct label."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
 class Lines(NamedTuple):
     """Sparse vectors, end to end."""
 
@@ -96,6 +102,10 @@ class Factors(NamedTuple):
     def transpose(self) -> "Factors":
         """Dᵀ = Aᵀ·Cᵀ: a plan for the transpose, with capacity and fanout swapped."""
         return Factors(self.mixed, self.heard, self.piece)
+
+    def of_files(self, files: Array) -> "Factors":
+        """The factors of a part of D that had only these files, with their numbers in D."""
+        return self._replace(mixed=self.mixed._replace(indices=files[self.mixed.indices]))
 
     def select(self, kept: Array) -> "Factors":
         return Factors(self.heard.select(kept), self.mixed.select(kept), self.piece[kept])

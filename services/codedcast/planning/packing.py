@@ -55,7 +55,7 @@ def pack(
 def fewest_servers(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> int:
     """A quick bound: transmissions that fill a server share it only if they fill it alike."""
     return max(
-        len(np.unique(_equal_rows(lines)[np.diff(lines.indptr) == limit]))
+        len(np.unique(equal_rows(lines)[np.diff(lines.indptr) == limit]))
         for lines, limit in ((mixed, capacity), (heard, fanout))
     )
 
@@ -63,7 +63,7 @@ def fewest_servers(heard: csr_array, mixed: csr_array, capacity: int, fanout: in
 def _merge_equal(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> Array:
     """The common cases in bulk: the same files for few users, or the same users for few files."""
     files, users = np.diff(mixed.indptr), np.diff(heard.indptr)
-    same_files, same_users = _equal_rows(mixed), _equal_rows(heard)
+    same_files, same_users = equal_rows(mixed), equal_rows(heard)
     by_files = fanout // users >= capacity // files
     share = np.where(by_files, fanout // users, capacity // files)
     kind = np.where(by_files, same_files, same_users + len(files))
@@ -78,7 +78,7 @@ def _merge_equal(heard: csr_array, mixed: csr_array, capacity: int, fanout: int)
     return np.unique(leader[first][twin], return_inverse=True)[1]
 
 
-def _equal_rows(lines: csr_array) -> Array:
+def equal_rows(lines: csr_array) -> Array:
     """Label rows alike when they touch the same columns, by two 64-bit sums of random tags."""
     tags = np.random.default_rng(0).integers(1 << 63, size=(2, lines.shape[1]), dtype=np.uint64)
     label, check = (np.add.reduceat(tag[lines.indices], lines.indptr[:-1]) for tag in tags)

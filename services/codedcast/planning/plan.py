@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
 from codedcast.planning import bounds
-from codedcast.planning.factors import Factors, offsets
+from codedcast.planning.factors import Factors, Lines, offsets
 from codedcast.planning.packing import pack, union
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import CLASSIC, uncoded_rates
@@ -52,6 +52,10 @@ class Plan:
         self.deliveries = int(self.listeners.nnz)
         if server_of is not None:
             self.server_of = server_of
+
+    @property
+    def factors(self) -> Factors:
+        return Factors(Lines.of_rows(self.listeners), Lines.of_rows(self.encoding), self.piece_of)
 
     @cached_property
     def decoding(self) -> csr_array:

@@ -16,13 +16,20 @@ from codedcast.planning.schemes.pool import pooled
 def make_plan(matrix: csr_array, field: Field, limits: Limits, scheme: str = "auto") -> Plan:
     """Plan a canonical L × K matrix of checked weights."""
     check_scheme(scheme)
-    problem = Problem.of(matrix, field, limits)
+    return plan_problem(Problem.of(matrix, field, limits), scheme, limits.servers)
+
+
+def plan_problem(
+    problem: Problem, scheme: str = "auto", servers: int | None = None, *, strict: bool = True
+) -> Plan:
+    """If no plan fits the servers and not `strict`, give the one that needs the fewest."""
     if scheme == "auto" and problem.matrix.nnz:
-        return _auto(problem, limits.servers)
-    name = "unicast" if scheme == "auto" else scheme
-    plan = Plan(problem, name, CLASSIC[name](problem))
-    if limits.servers is not None and plan.server_count > limits.servers:
-        raise _too_few(problem, f"the {name} scheme", plan.server_count, limits.servers)
+        plan, what = _auto(problem, servers), "the plan"
+    else:
+        name = "unicast" if scheme == "auto" else scheme
+        plan, what = Plan(problem, name, CLASSIC[name](problem)), f"the {name} scheme"
+    if strict and servers is not None and plan.server_count > servers:
+        raise too_few_servers(problem, what, plan.server_count, servers)
     return plan
 
 
@@ -41,7 +48,7 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
         fitting = [plan for plan in plans if plan.rate == rate and _fits(plan, servers)]
         if fitting:
             return _best(fitting)
-    raise _too_few(problem, "the plan", min(plan.server_count for plan in plans), servers)
+    return min(plans, key=lambda plan: plan.server_count)
 
 
 def _fits(plan: Plan, servers: int) -> bool:
@@ -60,7 +67,7 @@ def _best(tied: list[Plan]) -> Plan:
     )
 
 
-def _too_few(problem: Problem, what: str, needed: int, servers: int) -> InputError:
+def too_few_servers(problem: Problem, what: str, needed: int, servers: int) -> InputError:
     return InputError(
         f"with capacity {problem.capacity} and fanout {problem.fanout}, {what} needs {needed} "
         f"servers, but servers is {servers}; allow more servers, or raise capacity or fanout"

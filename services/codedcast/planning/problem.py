@@ -95,7 +95,8 @@ class Problem:
         return replace(self, matrix=matrix, capacity=min(self.capacity, len(files)))
 
     def only(self, kept: Array) -> "Problem":
-        """The same problem with only some of its non-zeros."""
-        bounds = np.concatenate([[0], np.cumsum(kept)])[self.matrix.indptr]
+        """The same problem with only some non-zeros, given as a mask or as ascending numbers."""
+        kept = np.flatnonzero(kept) if kept.dtype == bool else kept
+        bounds = kept.searchsorted(self.matrix.indptr)
         matrix = csr_array((self.matrix.data[kept], self.files[kept], bounds), self.matrix.shape)
         return replace(self, matrix=matrix)

@@ -34,7 +34,8 @@ def cover(problem: Problem, other_rate: int = 0) -> Factors:
         return join([])
     rates, least = uncoded_rates(problem), least_uncoded_rate(problem)
     plain = min(rates.values())
-    if plain - least < _NEGLIGIBLE * (plain + other_rate) and plain + other_rate > _LARGE_RATE:
+    negligible = _NEGLIGIBLE * (plain + other_rate) if plain + other_rate > _LARGE_RATE else 0
+    if plain - least <= negligible and (problem.full or negligible):
         return (unicast if rates["unicast"] == plain else broadcast)(problem)
     users, files = problem.matrix.shape
     degrees = np.concatenate([problem.row_sizes, problem.column_sizes])

@@ -1,0 +1,5 @@
+"""Plans for files that can't move, so that a worker computes only the files that it holds."""
+
+from codedcast.planning.placement.planner import plan_on_placement
+
+__all__ = ["plan_on_placement"]
