@@ -25,6 +25,7 @@ PARTS = (
     "checks",
     "terasort",
     "memory",
+    "folders",
     "shapes",
 )
 

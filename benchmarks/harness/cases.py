@@ -94,11 +94,12 @@ def _sorting(folder, scale):
 
 def cases():
     """By name, what makes each case in a folder at a scale. The sizes named are at scale 10."""
-    made = {
-        f"{name}, growing vectors": partial(_real, DATA / name, *how)
-        for name, how in _REAL_DEMANDS.items()
-        if (DATA / name).exists()
-    }
+    made = {}
+    for name, how in _REAL_DEMANDS.items():
+        if (DATA / name).exists():
+            made[f"{name}, growing vectors"] = partial(_real, DATA / name, *how)
+        else:
+            print(f"SKIPPED {name}: these real demands are not in {DATA}", flush=True)
     for name, work, grown in (
         ("one user, up to 1,000 files", Workload(100, 1, MIB), "files"),
         ("up to 10,000 users", Workload(64, 1000, 8 * KIB), "users"),

@@ -51,6 +51,9 @@ def workbook(folder, text, **cells):
         (LONG, "User name,Commodity,Share held"),
         (LONG, "Desk,Commodity,Portfolio weight"),
         (LONG, ",,%"),
+        (LONG, ",,-"),
+        (WIDE, ",-,-"),
+        (WIDE, ",-,kg"),
     ],
 )
 def test_a_row_of_descriptions_is_skipped(write, tmp_path, table, row):
@@ -69,6 +72,7 @@ def test_descriptions_over_columns_of_codes(write):
     [
         (WIDE, "Mary Ann,high,low"),
         (WIDE, "cy,n/a,n/a"),
+        (WIDE, "cy,-,-"),
         (WIDE, "cy,1O,2O"),
         (WIDE, "user zed,not known,not given"),
         (WIDE, "cy,Gold price,5"),
@@ -117,6 +121,11 @@ def test_a_last_row_that_was_cut_short_is_refused(write, rows):
 )
 def test_a_last_user_with_a_long_name_and_no_weights_is_kept(write, first, last):
     assert load_demands(write(f"user,a,b\n{first},1,2\n{last},,\n")).users == (first, last)
+
+
+def test_a_name_with_a_stray_control_character_is_not_a_second_user(write):
+    with pytest.raises(InputError, match="look like one user"):
+        load_demands(write(LONG.replace("ann", "ann\0", 1)))
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])

@@ -51,8 +51,10 @@ def _describes(rows: list[list[str]]) -> bool:
         elif any(column):
             codes = all(it.isdigit() for it in column) and cell and not re.search(r"\d", cell)
             signs.append(bool(codes or _ROW_LABEL.fullmatch(cell)) or not (cell or signs[:-1]))
-    filled = list(filter(None, above_weights))
-    if not filled or not all(_DESCRIPTION.match(it) and not _NO_VALUE.search(it) for it in filled):
+    filled = [cell for cell in above_weights if cell.strip("-")]
+    if not filled:  # Dashes under no name are a row of units for columns that have none.
+        return any(above_weights) and len(above_weights) < width and not "".join(cells).strip("-")
+    if not all(_DESCRIPTION.match(it) and not _NO_VALUE.search(it) for it in filled):
         return False
     # With no other sign, several cells of words or units, where the rest have numbers, will do.
     wordy = [cell for cell in filled if re.search(r"^[(\[]|[^\W\d_] [^\W\d_]", cell)]

@@ -147,8 +147,8 @@ def read_long(
 def refuse_respellings(demands: Demands) -> None:
     """Names that are typed on every row get mistyped, which would split one user in two.
 
-    Two that differ only in case, width or a last full stop count as different if they ever meet:
-    two users in wanting one file, or two files in being wanted by one user.
+    Two that differ only in case, width, control characters or a last full stop count as different
+    if they ever meet: two users in wanting one file, or two files in being wanted by one user.
     """
     for kind, labels, matrix in (
         ("user", demands.users, demands.matrix),
@@ -157,6 +157,7 @@ def refuse_respellings(demands: Demands) -> None:
         seen: dict[str, int] = {}
         for at, label in enumerate(labels or ()):
             loose = unicodedata.normalize("NFKC", str(label)).casefold().removesuffix(".")
+            loose = loose if loose.isprintable() else "".join(filter(str.isprintable, loose))
             first = seen.setdefault(loose, at)
             if labels and first != at and len(loose) > 1:
                 matrix = matrix.tocsr()
