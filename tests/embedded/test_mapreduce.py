@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import codedcast
 from codedcast.planning.shuffle import Layout, batch_sizes, exchange, find_bundles
 from codedcast.tasks import coding
+from tests.support import mappers
 
 LAYOUTS = [(n, r, s) for n in range(1, 7) for r in range(1, n + 1) for s in range(1, n + 1)]
 
@@ -119,6 +120,27 @@ def test_by_key_joins_equal_keys_and_keeps_file_order(cluster):
     files = [[(1, "a"), (("x", 2), "b")], [(1.0, "c"), (True, "d"), (("x", 2.0), "e")], []]
     job = cluster.mapreduce(files, iter, lambda _, values: "".join(values), by_key=True)
     assert dict(job.result(60)) == {1: "acd", ("x", 2): "be"}
+
+
+class TestHabits(mappers.Habits):
+    pass
+
+
+KEYS = st.sampled_from([key for equal in mappers.EQUAL_KEYS for key in equal]) | st.text(
+    "ab", max_size=2
+)
+VALUES = st.integers() | st.tuples(st.text()) | st.lists(st.floats()) | st.text("ab").map(Counter)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    files=st.lists(st.lists(st.tuples(KEYS, VALUES), max_size=12), min_size=1, max_size=6),
+    layout=st.sampled_from(LAYOUTS),
+    partitions=st.integers(1, 9),
+)
+def test_by_key_gives_what_a_dictionary_of_lists_gives(cluster, files, layout, partitions):
+    named = dict(zip(("nodes", "redundancy", "replicas"), layout, strict=True))
+    mappers.assert_as_in_a_plain_loop(cluster, files, partitions=partitions, **named)
 
 
 def test_a_generator_is_a_mapper(cluster):

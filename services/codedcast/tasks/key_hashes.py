@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from codedcast.data.values.packing import pack_plain
 from codedcast.errors import InputError
 from codedcast.fields import Array
-from codedcast.wire.values import pack_plain
 
 # Multiplying by 2^64 over the golden ratio spreads consecutive numbers evenly over the high bits.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)

@@ -12,18 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.tasks.key_hashes import hash_keys
 from codedcast.wire.arrays import ranges
-from codedcast.wire.values import pack_plain, unpack_plain
 
 _IMMUTABLE = frozenset({int, float, str, bytes, bool, complex, type(None), np.float64, np.int64})
 _PAIRS = (tuple, list, np.ndarray)
+_SAMPLED_KEYS = 4096
 
 
-class Groups(NamedTuple):
-    """Distinct keys, how many values each has, and all those values in the order of their keys."""
+class _Groups(NamedTuple):
+    """Keys, how many values each has, and all those values in the order of their keys."""
 
     keys: list[Any]
     counts: Array
@@ -39,11 +40,53 @@ def snapshot(value: Any) -> Any:
     return list(map(snapshot, value)) if isinstance(value, Iterator) else copy.deepcopy(value)
 
 
-def map_pairs(mapper: Callable[[Any], Any], file: object) -> Groups:
-    """Call the mapper on one file, and group what it gives."""
-    pairs = mapper(file)
+def map_file(mapper: Callable[[Any], Any], file: object, partitions: int) -> dict[int, bytes]:
+    """Call the mapper on one file, and pack its pairs for each partition that has any."""
+    keys, values = _columns(mapper(file))
+    (keys, counts, values), hashes = _sort(_Groups(keys, np.ones(len(keys), np.int64), values))
+    numbers = ((hashes >> 32) * partitions >> 32).astype(np.int64)
+    edges = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
+    key_spans = itertools.pairwise(edges.tolist())
+    value_spans = itertools.pairwise(np.append(0, np.cumsum(counts))[edges].tolist())
+    packed = {}
+    for (a, b), (c, d) in zip(key_spans, value_spans, strict=True):
+        # The counts are left out where each key has one value.
+        own_counts = counts[a:b].tolist() if d - c > b - a else None
+        packed[numbers.item(a)] = pack_plain([_join(keys[a:b]), own_counts, values[c:d]])
+    return packed
+
+
+def reduce_partition(reducer: Callable[[Any, list[Any]], Any], parts: list[bytes]) -> bytes:
+    """Reduce each key in what `map_file` packed for one partition, and pack the results."""
+    keys, counts, values = _merge(_unpack(parts))
+    results, start = [], 0
+    for key, stop in zip(keys, np.cumsum(counts).tolist(), strict=True):
+        try:
+            result = reducer(key, values[start:stop])
+        except Exception as error:
+            error.add_note(f"The key was {reprlib.repr(key)}.")
+            raise
+        results.append(result if type(result) in _IMMUTABLE else snapshot(result))
+        start = stop
+    return pack_plain([_join(keys), results])
+
+
+def join_partitions(partitions: Iterable[Any]) -> dict[Any, Any]:
+    """The job's result, from what `reduce_partition` gave for each partition that has keys."""
+    joined: dict[Any, Any] = {}
+    count = 0
+    for keys, results in map(unpack_plain, filter(None, partitions)):
+        joined.update(zip(_split(keys), results, strict=True))
+        count += len(results)
+    if len(joined) < count:
+        raise InputError("some equal keys were reduced apart; give all keys the same type")
+    return joined
+
+
+def _columns(pairs: Any) -> tuple[list[Any], list[Any]]:
+    """The keys and the values of what a mapper gave."""
     if isinstance(pairs, Mapping):
-        return Groups(list(pairs), np.ones(len(pairs), np.int64), list(pairs.values()))
+        return list(pairs), list(pairs.values())
     if not isinstance(pairs, Iterable) or isinstance(pairs, str | bytes):
         raise _not_a_pair(pairs)
     keys, values = [], []
@@ -59,14 +102,14 @@ def map_pairs(mapper: Callable[[Any], Any], file: object) -> Groups:
             raise _not_a_pair(pair) from None
         keys.append(key)
         values.append(value if complete or type(value) in _IMMUTABLE else snapshot(value))
-    return _merge(Groups(keys, np.ones(len(keys), np.int64), values))
+    return keys, values
 
 
 def _not_a_pair(item: object) -> InputError:
     return InputError(f"a mapper must give (key, value) pairs or a mapping: {reprlib.repr(item)}")
 
 
-def _merge(groups: Groups) -> Groups:
+def _merge(groups: _Groups) -> _Groups:
     """Join equal keys as a dictionary does: the first one stays, and values keep their order."""
     first: dict[object, int] = {}
     try:
@@ -78,8 +121,35 @@ def _merge(groups: Groups) -> Groups:
         return groups
     labels = np.repeat(labels, groups.counts)
     counts = np.bincount(labels)
-    values = _take(groups.values, np.argsort(labels, kind="stable"))
-    return Groups(list(first), counts[counts > 0], values)
+    # Sorting each label with its position is stable, and several times as quick as a stable sort.
+    order = np.sort(labels << 32 | np.arange(len(labels))) & 0xFFFFFFFF
+    return _Groups(list(first), counts[counts > 0], _take(groups.values, order))
+
+
+def _sort(groups: _Groups, *, merged: bool = False) -> tuple[_Groups, Array]:
+    """The distinct keys' groups in the order of their hashes, and those hashes.
+
+    Every node must pack a file's pairs alike, but a set of text has another order in each process.
+    """
+    # Hashing shows for free that no key is repeated, but it is wasted if many are.
+    sample = groups.keys[:: 1 + len(groups.keys) // _SAMPLED_KEYS]
+    if not merged and (set(map(type, groups.keys)) != {str} or len(set(sample)) < len(sample)):
+        groups, merged = _merge(groups), True
+    hashes = hash_keys(groups.keys)
+    order = np.argsort(hashes)
+    hashes = hashes[order]
+    if len(tied := np.flatnonzero(hashes[1:] == hashes[:-1])):
+        if not merged:
+            return _sort(_merge(groups), merged=True)
+        tied = np.union1d(tied, tied + 1)
+        names = [pack_plain(groups.keys[at]) for at in order[tied]]
+        ranked = sorted(zip(hashes[tied].tolist(), names, order[tied].tolist(), strict=True))
+        order[tied] = [at for _, _, at in ranked]
+    counts, value_order = groups.counts, order
+    if len(groups.values) > len(order):
+        value_order = ranges((np.cumsum(counts) - counts)[order], counts[order])
+        counts = counts[order]
+    return _Groups(_take(groups.keys, order), counts, _take(groups.values, value_order)), hashes
 
 
 def _take(items: list[Any], order: Array) -> list[Any]:
@@ -87,71 +157,21 @@ def _take(items: list[Any], order: Array) -> list[Any]:
     return taken
 
 
-def _sort(groups: Groups) -> tuple[Groups, Array]:
-    """The groups in the order of their keys' hashes, and those hashes.
-
-    Every node must pack a file's pairs alike, but a set of text has another order in each process.
-    """
-    hashes = hash_keys(groups.keys)
-    order = np.argsort(hashes)
-    hashes = hashes[order]
-    if len(tied := np.flatnonzero(hashes[1:] == hashes[:-1])):
-        tied = np.union1d(tied, tied + 1)
-        names = [pack_plain(groups.keys[at]) for at in order[tied]]
-        ranked = sorted(zip(hashes[tied].tolist(), names, order[tied].tolist(), strict=True))
-        order[tied] = [at for _, _, at in ranked]
-    counts = groups.counts[order]
-    value_order = ranges(np.cumsum(groups.counts)[order] - counts, counts)
-    return Groups(_take(groups.keys, order), counts, _take(groups.values, value_order)), hashes
+def _join(keys: list[Any]) -> list[Any] | str:
+    """Text keys travel as one text where they can, which is several times as quick to pack."""
+    if set(map(type, keys)) == {str} and (text := "\0".join(keys)).count("\0") < len(keys):
+        return text
+    return keys
 
 
-def partition(groups: Groups, partitions: int) -> dict[int, bytes]:
-    """The packed groups of each partition that has any."""
-    (keys, counts, values), hashes = _sort(groups)
-    numbers, starts = np.unique((hashes >> 32) * partitions >> 32, return_index=True)
-    edges = np.append(starts, len(keys))
-    key_spans = itertools.pairwise(edges.tolist())
-    value_spans = itertools.pairwise(np.append(0, np.cumsum(counts))[edges].tolist())
-    packed = {}
-    for number, (a, b), (c, d) in zip(numbers.tolist(), key_spans, value_spans, strict=True):
-        # The counts are left out where each key has one value.
-        own_counts = counts[a:b].tolist() if d - c > b - a else []
-        packed[number] = pack_plain([keys[a:b], own_counts, values[c:d]])
-    return packed
+def _split(keys: list[Any] | str) -> list[Any]:
+    return keys.split("\0") if isinstance(keys, str) else keys
 
 
-def gather(parts: Iterable[Any]) -> Groups:
-    """One partition's groups, from what `partition` packed for it in each file."""
+def _unpack(parts: list[bytes]) -> _Groups:
     keys, counts, values = [], [], []
     for own_keys, own_counts, own_values in map(unpack_plain, parts):
-        keys += own_keys
-        counts += own_counts or [1] * len(own_keys)
+        keys += _split(own_keys)
+        counts.append(own_counts or np.ones(len(own_values), np.int64))
         values += own_values
-    return _merge(Groups(keys, np.array(counts, np.int64), values))
-
-
-def reduce_groups(reducer: Callable[[Any, list[Any]], Any], groups: Groups) -> list[list[Any]]:
-    """The keys, and the reducer's result for each."""
-    keys, counts, values = groups
-    results, start = [], 0
-    for key, stop in zip(keys, np.cumsum(counts).tolist(), strict=True):
-        try:
-            result = reducer(key, values[start:stop])
-        except Exception as error:
-            error.add_note(f"The key was {reprlib.repr(key)}.")
-            raise
-        results.append(result if type(result) in _IMMUTABLE else snapshot(result))
-        start = stop
-    return [keys, results]
-
-
-def join_partitions(partitions: Iterable[list[list[Any]]]) -> dict[Any, Any]:
-    """The job's result, from what `reduce_groups` gave for each partition that has keys."""
-    joined: dict[Any, Any] = {}
-    count = 0
-    for keys, results in filter(None, partitions):
-        joined.update(zip(keys, results, strict=True))
-        count += len(keys)
-    if len(joined) < count:
-        raise InputError("some equal keys were reduced apart; give all keys the same type")
-    return joined
+    return _Groups(keys, np.concatenate(counts), values)

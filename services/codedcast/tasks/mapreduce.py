@@ -30,14 +30,12 @@ def map_files(order: Order) -> Emissions:
 
     def blobs() -> Iterator[Blob]:
         rank = np.argsort(layout.partition_order()).tolist()
-        if given.keyed:
-            mapped = order.evaluations(through=keyed.map_pairs)
-        else:
-            mapped = order.evaluations(layout.partitions, through=_map_values)
+        driver = keyed.map_file if given.keyed else _map_values
+        mapped = order.evaluations(layout.partitions, through=driver)
         for position in range(len(order.inputs)):
             parts: dict[int, Any]
             if given.keyed:
-                parts = keyed.partition(next(mapped), layout.partitions)
+                parts = next(mapped)
             else:
                 own_forms, contents = zip(*map(values.flatten, next(mapped)), strict=True)
                 form_of[position] = [forms.setdefault(form, len(forms)) for form in own_forms]
@@ -177,8 +175,8 @@ def reduce_partitions(order: Order) -> Emissions:
             for file in own_sizes.nonzero()[0].tolist()
         }
         if by_key:
-            groups = keyed.gather(parts.values()) if parts else None
-            return order.call(partition, groups, through=keyed.reduce_groups) if groups else []
+            packed = list(map(bytes, parts.values()))
+            return order.call(partition, packed, through=keyed.reduce_partition) if parts else b""
         own_forms = enumerate(form_of[:, column].tolist())
         restored = [values.restore(forms[form], parts.pop(file, b"")) for file, form in own_forms]
         return order.call(partition, restored, through=_reduce_values)
