@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from codedcast.api.oneshot import mapreduce, run
     from codedcast.api.planner import plan
     from codedcast.api.results import Report, Result, Status
+    from codedcast.data.per_file import per_file
     from codedcast.execution.functions import subfunction
     from codedcast.planning.plan import Plan
 
@@ -38,6 +39,7 @@ __all__ = [
     "__version__",
     "connect",
     "mapreduce",
+    "per_file",
     "plan",
     "run",
     "subfunction",
@@ -50,6 +52,7 @@ _HOMES = {
     "Job": "api.job",
     "mapreduce": "api.oneshot",
     "run": "api.oneshot",
+    "per_file": "data.per_file",
     "plan": "api.planner",
     "Report": "api.results",
     "Result": "api.results",

@@ -17,6 +17,9 @@ from codedcast.execution.functions import (
     name_of,
     registration_of,
 )
+from codedcast.execution.generators import find_generators
+from codedcast.execution.reach import Reach
+from codedcast.execution.turns import current_turn
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
@@ -50,7 +53,7 @@ class Backend(Protocol):
 
     async def wait_until_ready(self) -> None: ...
 
-    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+    def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
         """Name a job's functions as the workers know them."""
 
 
@@ -96,14 +99,17 @@ class Embedded:
         while len(self._master.pool.workers) < self._count:
             await asyncio.sleep(0)
 
-    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+    def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
         found = [import_function(it) if isinstance(it, str) else it for it in functions]
         for function in found:
             _check_callable(function)
         name = job.id  # A callback that held the job would keep its results until a collection.
-        self._runners.share(name, found)
+        shared = self._runners.share(name, found)
         job.add_done_callback(lambda _: self._runners.forget(name))
-        return [pb.Function(name=name_of(it), version=str(id(it))) for it in found]
+        return [
+            pb.Function(name=name_of(it.function), version=str(id(it.function)), seed=it.seed)
+            for it in shared
+        ]
 
 
 class Remote:
@@ -120,7 +126,7 @@ class Remote:
     async def wait_until_ready(self) -> None:
         pass
 
-    def provide(self, job: Job, functions: Sequence[Function]) -> list[pb.Function]:
+    def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
         return [self._identify(function) for function in functions]
 
     def _identify(self, function: Function) -> pb.Function:
@@ -134,7 +140,8 @@ class Remote:
                 return pb.Function(name=f"{module}:{name}")
         _check_callable(function)
         if registered := registration_of(function):
-            return pb.Function(name=registered.name, version=registered.version)
+            seed = current_turn().draw_seed(find_generators(Reach(function)))
+            return pb.Function(name=registered.name, version=registered.version, seed=seed)
         raise InputError(
             f"workers can't run {name_of(function)}, because no code is sent over a broker. Define "
             "it in a module with @codedcast.subfunction, and start the workers with "

@@ -54,14 +54,14 @@ def _padded(library: Library) -> Library:
     return Library([bytes(file).ljust(longest, b"\0") for file in files], library.names)
 
 
-def one_by_one(library: Library) -> list[Buffer]:
+def one_by_one(library: Library, what: str = "file") -> list[Buffer]:
     blobs: list[Buffer] = []
     try:
         for value in library.values:
             blobs.append(values.encode(value))
     except InputError as error:
         name = quoted(library.names[len(blobs)]) if library.names else len(blobs)
-        raise InputError(f"file {name}: {error}") from error
+        raise InputError(f"{what} {name}: {error}") from error
     return blobs
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codedcast.api.files import to_blobs
+from codedcast.api.files import one_by_one, to_blobs
 from codedcast.data.alignment import files_for
 from codedcast.data.demands import load_demands
 from codedcast.data.library import Library, load_library
+from codedcast.data.per_file import PerFile
 from codedcast.data.reading import reading
 from codedcast.errors import InputError
 from codedcast.fields import Field, field_of, parse_field
@@ -66,16 +67,29 @@ def _request(library: Library, blobs: Sequence[Buffer | Streamed], options: JobO
 
 
 def _linear_request(
-    library: Library, field: Field, has_function: bool, options: SumOptions
+    library: Library,
+    wanted: Sequence[int] | None,
+    field: Field,
+    has_function: bool,
+    options: SumOptions,
 ) -> Request:
+    """`wanted` has the positions of the job's files in the library, unless it takes them all."""
     check_scheme(options["scheme"])
     params = options["params"]
     if params is not None and not has_function:
         raise InputError("params are passed to the job's function, but it has none")
+    entries = params.for_files(library, wanted) if isinstance(params, PerFile) else None
+    library = library if wanted is None else library.take(wanted)
     padded = not has_function and field.order == 256
-    blobs, per_bundle = to_blobs(library, bundled=True, padded=padded)
+    # Each file's own params or cached output needs a key for that file alone.
+    bundled = not (entries or options["cache"])
+    blobs, per_bundle = to_blobs(library, bundled=bundled, padded=padded)
     request = _request(library, blobs, options)
-    if params is not None:
+    if entries:
+        for blob in one_by_one(entries, "the params of file"):
+            request.spec.file_params.append(key := content_key(blob))
+            request.blobs[key] = blob
+    elif params is not None:
         request.spec.params = content_key(blob := values.encode(params))
         request.blobs[request.spec.params] = blob
     linear = request.spec.linear
@@ -111,9 +125,7 @@ def hosted_request(
     library = library.named_by(loaded.files)
     # Files take the demands' order, so that a job's plan is the one that `plan` shows.
     wanted = files_for(loaded, library.names, len(library.values))
-    if wanted is not None:
-        library = library.take(wanted)
-    request = _linear_request(library, loaded.field, has_function, options)
+    request = _linear_request(library, wanted, loaded.field, has_function, options)
     request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
     request.weights = raw_bytes(loaded.matrix.data)
     if plan is not None:
@@ -134,7 +146,7 @@ def invited_request(
     library = load_library(files)
     library.check_rows_are_files()
     field = parse_field(_default_field(options["field"], library))
-    request = _linear_request(library, field, has_function, options)
+    request = _linear_request(library, None, field, has_function, options)
     request.spec.linear.users.extend(names)
     check_open(request.spec)
     return request

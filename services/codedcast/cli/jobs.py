@@ -68,11 +68,13 @@ def demo(broker: str | None, ca_file: str | None, scheme: str, as_json: bool) ->
     "--out", type=PATH, required=True, metavar="RESULTS.npz", help="Or a .csv, a row for each user."
 )
 @options.job_options(SubmitOptions)
+@options.per_file_option
 @options.broker_options(required=False)
 @options.json_option
 def run(
     out: Path,
     params: Path | None,
+    per_file: Path | None,
     broker: str | None,
     ca_file: str | None,
     as_json: bool,
@@ -90,8 +92,8 @@ def run(
 
     partial = out.with_stem(f"{out.stem}.partial") if out.name else out
     for path in (out, partial) if job["keep_going"] else (out,):
-        check_results_path(path, [params, *job.values()])
-    job["params"] = load_params(params)
+        check_results_path(path, [params, per_file, *job.values()])
+    job["params"] = load_params(params, per_file)
     # The cluster closes first, which ends the job and so the thread that draws its progress.
     with (
         ThreadPoolExecutor(1) as progress,

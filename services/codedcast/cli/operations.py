@@ -28,6 +28,7 @@ _PATIENCE_SECONDS = 3
 @options.files_option
 @options.function_option
 @options.job_options(OpenOptions)
+@options.per_file_option
 @option("--wait", is_flag=True, help="Stay until the job has ended, and print its report.")
 @options.json_option
 def open_job(
@@ -35,6 +36,7 @@ def open_job(
     ca_file: str | None,
     users: str,
     params: Path | None,
+    per_file: Path | None,
     wait: bool,
     as_json: bool,
     **job: Any,
@@ -52,7 +54,7 @@ def open_job(
 
     names = [name.strip() for name in users.split(",") if name.strip()]
     with codedcast.connect(broker, ca_file=ca_file) as cluster:
-        opened = cluster.open(names, params=load_params(params), **job)
+        opened = cluster.open(names, params=load_params(params, per_file), **job)
         if not (wait and as_json):
             show({"job": opened.id}, as_json, opened.id)
         if wait:

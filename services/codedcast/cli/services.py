@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from codedcast.runtime.service import Service
 
 _GIB = 1 << 30
+_THREADS_HELP = "For BLAS and numba, in each job. By default as OMP_NUM_THREADS says, or else 1."
 # `codedcast demo` then works on any cluster.
 _BUILT_IN = "codedcast.examples.paper"
 
@@ -43,7 +44,7 @@ class _Process:
         metrics_host: str,
     ) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        os.environ.update(thread_variables(1) | dict(os.environ))
+        os.environ.update(thread_variables())
         import logging
 
         from codedcast.runtime import monitoring
@@ -101,14 +102,14 @@ def master(state: Path, trust: tuple[str, ...], cache_gib: float, **shared: Any)
 @service_options
 @option("--module", multiple=True, help="A module or a .py file with functions. May be repeated.")
 @option("--slots", type=click.IntRange(1), default=4, help="The most jobs to run at once.")
-@option("--threads", type=click.IntRange(1), default=1, help="For BLAS and numba, in each job.")
+@option("--threads", type=click.IntRange(1), help=_THREADS_HELP)
 @option("--link-mbit", type=click.FloatRange(1e-6), help="The uplink. By default it is measured.")
 @option("--grace", type=float, default=20.0, help="Seconds to finish work in, once stopped.")
 @cache_option
 def worker(
     module: tuple[str, ...],
     slots: int,
-    threads: int,
+    threads: int | None,
     link_mbit: float | None,
     grace: float,
     cache_gib: float,

@@ -39,7 +39,7 @@ def guarded(function: Callable[..., Any], *arguments: object) -> Any:
 
 def seed_of(assign: pb.Assign) -> bytes:
     """A client that lacks the function has no generator to draw the job's seed from."""
-    return assign.job.encode()
+    return assign.function.seed or assign.job.encode()
 
 
 class Calls:

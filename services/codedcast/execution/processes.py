@@ -124,7 +124,7 @@ class _Execution:
 class ProcessRunners:
     """Children are kept for later tasks."""
 
-    def __init__(self, modules: Sequence[str], threads: int) -> None:
+    def __init__(self, modules: Sequence[str], threads: int | None) -> None:
         self._modules = modules
         # User code gets no broker password.
         self._environment = {

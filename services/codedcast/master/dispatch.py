@@ -8,13 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from codedcast.errors import Error, InputError, JobError
+from codedcast.master.outputs import OutputDirectory
 from codedcast.master.pool import Pool, Worker, place
 from codedcast.master.shipping import Shipper
 from codedcast.master.task import Owner, Task
 from codedcast.runtime.machine import Effects, Retry, Send
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of
+from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import MalformedError, Packet
 
 MOST_TRIES = 3
@@ -70,12 +74,15 @@ class Dispatcher:
         self.entries: dict[int, _Entry] = {}
         self._of_job: dict[Owner, dict[int, _Entry]] = {}
         self._unplaced: dict[_Entry, None] = {}
+        self._outputs = OutputDirectory()
 
     def submit(self, tasks: Sequence[Task], supplies: _Copy | None = None) -> None:
         batch = _Batch(len(tasks))
         for task in tasks:
             number = task.assign.task = next(self._serials)
             task.assign.job = task.job.id
+            if task.files is not None:
+                task.assign.files.CopyFrom(pack_vector(np.asarray(task.files, np.uint32)))
             entry = self.entries[number] = _Entry(task, batch, supplies)
             self._of_job.setdefault(task.job, {})[number] = entry
             self._place(entry, task.preferred)
@@ -116,16 +123,17 @@ class Dispatcher:
 
     def _start(self, entry: _Entry, worker: Worker) -> None:
         effects, task = self._effects, entry.task
-        copy = _Copy(entry, worker, effects.uptime, Retry(effects), self._next_assign(task))
+        copy = _Copy(entry, worker, effects.uptime, Retry(effects), self._next_assign(task, worker))
         entry.copies[worker.address] = copy
         worker.tasks.add(task.assign.task)
         worker.remember(task.inputs)
         self._send(copy)
 
-    def _next_assign(self, task: Task) -> Packet:
+    def _next_assign(self, task: Task, worker: Worker) -> Packet:
         assign = pb.Assign()
         assign.CopyFrom(task.assign)
         assign.serial = next(self._serials)
+        assign.holders.extend(self._outputs.holders_for(assign, worker.address, self._pool.workers))
         return Packet(assign, task.payload)
 
     def _send(self, copy: _Copy) -> None:
@@ -157,7 +165,7 @@ class Dispatcher:
             self._on_failure(copy, pb.Problem(kind=pb.Problem.WORKER_FAULT, text=text), None)
             return
         absent = self._shipper.ship(job, copy.worker, need, lambda: job in self._of_job)
-        copy.packet = self._next_assign(task)  # A repeat of this Need is now stale.
+        copy.packet = self._next_assign(task, copy.worker)  # A repeat of this Need is now stale.
         if absent and job.await_files(absent):
             return
         copy.shortages += 1
@@ -169,7 +177,7 @@ class Dispatcher:
 
     def _resume(self, copy: _Copy) -> None:
         if not copy.supplies:
-            copy.packet = self._next_assign(copy.entry.task)
+            copy.packet = self._next_assign(copy.entry.task, copy.worker)
             copy.retry.reset()
             self._send(copy)
 
@@ -191,6 +199,7 @@ class Dispatcher:
             entry.batch.longest = max(entry.batch.longest, self._effects.uptime - copy.started)
             self._remove(copy)
         entry.batch.finished += 1
+        self._outputs.record(task.assign, sender)
         self.cancel(task)
         if entry.supplies:
             entry.supplies.supplies.remove(task)

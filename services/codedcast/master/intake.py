@@ -68,7 +68,7 @@ class Intake:
     def _examine(self, client: str, opening: Packet) -> None:
         spec: pb.Open = opening.header
         check_open(spec)
-        keys = with_params(spec.files, spec.params)
+        keys = with_params(spec.files, spec)
         if spec.job in self._saving:
             self._outwait(spec.job, self._records.fault)
         elif fault := self._fault_of_client.pop(client, None):

@@ -45,7 +45,7 @@ class Job(Generic[A]):
         self.records, self.spec = records, spec
         self.id, self.client, self.owner = spec.job, client, owner_of(client)
         self.functions: Sequence[pb.Function] = [
-            pb.Function(name=it.name, version=it.version) for it in spec.functions
+            pb.Function(name=it.name, version=it.version, seed=it.seed) for it in spec.functions
         ]
         self.files = list(spec.files)
         """The keys of its files, or of their bundles."""
@@ -78,7 +78,7 @@ class Job(Generic[A]):
         return next(self._attempt_ids)
 
     def blobs(self) -> list[bytes]:
-        return with_params(self.files, self.spec.params)
+        return with_params(self.files, self.spec)
 
     def name_of_file(self, file: int) -> str:
         return f"file {self.spec.file_names[file]!r}" if self.spec.file_names else f"file {file}"

@@ -12,6 +12,7 @@ from codedcast.fields import CHECKED_INTEGERS, Array, Field, parse_field
 from codedcast.master.cohort import Cohort
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mixes import SumAttempt
+from codedcast.master.outputs import output_keys
 from codedcast.master.plans import Measurement, Plans
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.records import Records
@@ -73,11 +74,13 @@ class SumJob(Job[SumAttempt]):
         return named, content_key(b"".join(self.files)), self.params_bytes
 
     def measured(self, measurement: Measurement) -> None:
-        self._plans.measurements[self._cost_key] = measurement
+        # Outputs from the cache say nothing about what the function costs.
+        if not (self._output_keys and self._cost_key in self._plans.measurements):
+            self._plans.measurements[self._cost_key] = measurement
 
     def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
         linear = self.spec.linear
-        mix = pb.Mix(tolerance=linear.tolerance, cache=linear.cache)
+        mix = pb.Mix(tolerance=linear.tolerance)
         blobs = files
         if per_bundle := linear.bundling.files_per_bundle:
             blobs, bundle_of = np.unique(files // per_bundle, return_inverse=True)
@@ -86,7 +89,19 @@ class SumJob(Job[SumAttempt]):
         keys = [self.files[blob] for blob in blobs.tolist()]
         self.to_evaluate += len(files)
         function = self.functions[0] if self.functions else None
-        return pb.Assign(function=function, params=self.spec.params, inputs=keys, mix=mix), keys
+        assign = pb.Assign(function=function, params=self.spec.params, inputs=keys, mix=mix)
+        if self.spec.file_params:
+            assign.file_params.extend(map(self.spec.file_params.__getitem__, files.tolist()))
+        if self._output_keys:
+            assign.outputs.extend(map(self._output_keys.__getitem__, files.tolist()))
+        return assign, keys
+
+    @functools.cached_property
+    def _output_keys(self) -> list[bytes]:
+        """Empty with no cache. A function with no version might have changed unnoticed."""
+        linear, versioned = self.spec.linear, self.functions and self.functions[0].version
+        keeps = linear.cache and versioned and not linear.bundling.files
+        return output_keys(self.functions[0], self.files, self.spec) if keeps else []
 
     def serve(self, cohort: Cohort) -> None:
         parts = cohort.by_kind_of_weight()

@@ -1,5 +1,14 @@
 """Libraries take a thread for every core, unless a process is told its share before they load."""
 
+import os
 
-def thread_variables(threads: int) -> dict[str, str]:
-    return {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_VARIABLES = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"))
+
+
+def thread_variables(threads: int | None = None) -> dict[str, str]:
+    """With no `threads`, the user's own settings stay, and other libraries get one thread."""
+    if threads is not None:
+        return dict.fromkeys(_VARIABLES, str(threads))
+    # BLAS follows OpenMP's variable unless it has its own. That may list a count for each level.
+    default = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or "1"
+    return {name: os.environ.get(name) or default for name in _VARIABLES}

@@ -33,16 +33,21 @@ class FileReader:
         self._bundle_of = unpack_vector(assign.mix.bundle_of)
         self._place_of = unpack_vector(assign.mix.place_of)
 
+    def _decode(self, start: int, blame: Callable[[int], None], position: int) -> Any:
+        try:
+            return values.decode(read_blob(self._inputs[start + position]))
+        except Exception:
+            blame(position)
+            raise
+
+    def params(self, blame: Callable[[int], None]) -> Iterator[Any]:
+        """Each file's own params, whose blobs follow those of the files."""
+        decoded = functools.partial(self._decode, len(self._assign.inputs), blame)
+        return map(decoded, range(len(self._assign.file_params)))
+
     def files(self, blame: Callable[[int], None]) -> Iterator[Any]:
         """`blame` is told the position of a file that can't be read."""
-
-        def decoded(position: int) -> Any:
-            try:
-                return values.decode(read_blob(self._inputs[position]))
-            except Exception:
-                blame(position)
-                raise
-
+        decoded = functools.partial(self._decode, 0, blame)
         if not len(self._place_of):
             return map(decoded, range(len(self._assign.inputs)))
         bundles = map(functools.lru_cache(_MOST_OPEN_BUNDLES)(decoded), self._bundle_of.tolist())

@@ -12,6 +12,7 @@ from codedcast.storage.blobs import Stored
 from codedcast.tasks.inputs import FileReader
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb
+from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.packet import Buffer, Packet
 
 KEEP: tuple[str, ...] = ()
@@ -164,9 +165,12 @@ class Order:
         files = self._reader.files(self.progress.blame)
         if self.caller is None:
             return self._as_they_are(files)
-        each = zip(files, *map(itertools.repeat, arguments), strict=False)
+        own_params = [self._reader.params(self.progress.blame)] if self.assign.file_params else []
+        each = zip(files, *map(itertools.repeat, arguments), *own_params, strict=False)
         # Files that the master has not numbered still get streams that no other file has.
-        streams = itertools.count(self.assign.task << 20)
+        streams = unpack_vector(self.assign.files).tolist() or itertools.count(
+            self.assign.task << 20
+        )
         return self.caller.each(zip(itertools.count(), streams, each), through)
 
     def _as_they_are(self, files: Iterator[Any]) -> Iterator[Any]:

@@ -18,9 +18,9 @@ def content_key(data: Buffer) -> bytes:
     return blake3(data).digest(KEY_BYTES)
 
 
-def with_params(keys: Iterable[bytes], params: bytes) -> list[bytes]:
-    """All the blobs that a job or a task needs."""
-    return [*keys, params] if params else list(keys)
+def with_params(keys: Iterable[bytes], work: pb.Open | pb.Assign) -> list[bytes]:
+    """All the blobs that a job or a task needs: its files, and then its params."""
+    return [*keys, work.params] if work.params else [*keys, *work.file_params]
 
 
 def cut(data: Buffer, step: int) -> Iterator[Buffer]:

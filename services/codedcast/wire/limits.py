@@ -29,6 +29,8 @@ def check_open(spec: pb.Open) -> None:
         raise InputError("the bundles do not hold the job's files")
     if len(spec.file_names) not in (0, files):
         raise InputError("every file must have a name, or none")
+    if spec.file_params and (spec.params or len(spec.file_params) != files):
+        raise InputError("every file must have its own params, or none")
     if spec.linear.users:
         check_count(len(spec.linear.users), MOST_USER_SERVICES, "user services")
     elif spec.HasField("linear"):

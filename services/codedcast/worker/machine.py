@@ -110,7 +110,7 @@ class WorkerMachine(Machine):
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header
         outcome = self._outcomes.get(assign.task)
-        keys = with_params(assign.inputs, assign.params)
+        keys = with_params(assign.inputs, assign)
         if held := self.tasks.get(assign.task):
             held.serial = max(held.serial, assign.serial)
         elif outcome and assign.serial <= outcome.header.serial:

@@ -9,11 +9,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from codedcast.data.values import arrays, labelled, standard, tensors
+from codedcast.data.values import arrays, generators, labelled, standard, tensors
 from codedcast.data.values.kinds import refuse, type_name
 from codedcast.errors import InputError
 
-_CODECS = standard.CODECS | tensors.CODECS | labelled.CODECS
+_CODECS = standard.CODECS | tensors.CODECS | labelled.CODECS | generators.CODECS
 
 # A master stores packed files, so these codes keep their meaning.
 _ARRAY, _TUPLE, _BIG_INTEGER, _COMPLEX, _SCALAR, _BY_CODEC = range(6)

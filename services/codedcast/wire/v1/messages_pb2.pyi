@@ -29,12 +29,14 @@ class Matrix(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., columns: _Optional[int] = ..., values: _Optional[_Union[Vector, _Mapping]] = ..., offsets: _Optional[_Union[Vector, _Mapping]] = ..., indices: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Function(_message.Message):
-    __slots__ = ("name", "version")
+    __slots__ = ("name", "version", "seed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    seed: bytes
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Audience(_message.Message):
     __slots__ = ("addresses",)
@@ -158,7 +160,7 @@ class Need(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., lost: bool = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset")
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset", "file_params")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +175,7 @@ class Open(_message.Message):
     RESUMED_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    FILE_PARAMS_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -187,7 +190,8 @@ class Open(_message.Message):
     resumed: bool
     label: str
     dataset: str
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ..., dataset: _Optional[str] = ...) -> None: ...
+    file_params: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ..., dataset: _Optional[str] = ..., file_params: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Linear(_message.Message):
     __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling", "tolerance", "cache", "keep_going")
@@ -666,7 +670,7 @@ class Drop(_message.Message):
     def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Assign(_message.Message):
-    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset")
+    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset", "files", "file_params", "outputs", "holders")
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -680,6 +684,10 @@ class Assign(_message.Message):
     SHUFFLE_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    FILE_PARAMS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
     job: str
     task: int
     serial: int
@@ -693,10 +701,28 @@ class Assign(_message.Message):
     shuffle: Shuffle
     reduce: Reduce
     dataset: str
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
+    files: Vector
+    file_params: _containers.RepeatedScalarFieldContainer[bytes]
+    outputs: _containers.RepeatedScalarFieldContainer[bytes]
+    holders: _containers.RepeatedCompositeFieldContainer[Holder]
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ..., files: _Optional[_Union[Vector, _Mapping]] = ..., file_params: _Optional[_Iterable[bytes]] = ..., outputs: _Optional[_Iterable[bytes]] = ..., holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ...) -> None: ...
+
+class Holder(_message.Message):
+    __slots__ = ("address", "keys")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    keys: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, address: _Optional[str] = ..., keys: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Supplied(_message.Message):
+    __slots__ = ("task",)
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    task: int
+    def __init__(self, task: _Optional[int] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "cache", "precision", "holding")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "precision", "holding")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -708,7 +734,6 @@ class Mix(_message.Message):
     BUNDLE_OF_FIELD_NUMBER: _ClassVar[int]
     PLACE_OF_FIELD_NUMBER: _ClassVar[int]
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
-    CACHE_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     HOLDING_FIELD_NUMBER: _ClassVar[int]
     attempt: int
@@ -722,10 +747,9 @@ class Mix(_message.Message):
     bundle_of: Vector
     place_of: Vector
     tolerance: float
-    cache: bool
     precision: Vector
     holding: Holding
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., cache: bool = ..., precision: _Optional[_Union[Vector, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., precision: _Optional[_Union[Vector, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
 
 class Holding(_message.Message):
     __slots__ = ("code", "short_bytes", "if_short")
