@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3 python3.15 python3.14 python3.13 python3.12 python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 GENERATED := codedcast/wire/v1
@@ -16,6 +16,8 @@ check: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports --no-logo
 	fresh=$$(mktemp -d) && trap 'rm -r $$fresh' EXIT && \
 		$(PROTOC) --python_out=$$fresh --pyi_out=$$fresh && \
@@ -35,16 +37,26 @@ proto: $(VENV)/.dev
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
-lock: $(BIN)/uv
+lock: $(VENV)/.uv
 	$(LOCK) --group dev -o requirements/dev.txt
 	$(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
 	$(LOCK) -c requirements/dev.txt --group dev --group bench -o requirements/bench.txt
 
-$(BIN)/uv:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet uv
+# The first PYTHON that is new enough makes the environment, unless a good one is already there.
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+$(VENV)/.uv:
+	@test -x $(BIN)/uv && $(BIN)/python $(NEW_ENOUGH) && exit; \
+	for python in $(PYTHON); do \
+		$$python $(NEW_ENOUGH) || continue; \
+		$$python -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV) && \
+			$(BIN)/pip install --quiet uv; \
+		exit; \
+	done; \
+	echo "codedcast needs Python 3.11 or later, and found none among: $(PYTHON)." >&2; \
+	echo "Install one, or name it, as in: make PYTHON=/path/to/python3.11" >&2; exit 1
+	@touch $@
 
-$(VENV)/.%: requirements/%.txt | $(BIN)/uv
+$(VENV)/.%: requirements/%.txt | $(VENV)/.uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r $<
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
