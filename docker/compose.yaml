@@ -1,4 +1,7 @@
 # `make up` runs this, once docker/stack has made the accounts and the variables.
+#
+# Every mounted file is a copy in STACK_DIR that any user id can read, whatever the checkout's umask,
+# and `z` labels it for SELinux. Compose's `secrets` get no such label, so they are not used.
 name: codedcast
 
 x-confined: &confined
@@ -10,15 +13,15 @@ x-confined: &confined
 
 x-patient: &patient {interval: 2s, timeout: 5s, retries: 5, start_period: 3m}
 
+# Each service has a volume at /tmp, so that files and compiled kernels go to disk, not to memory.
 x-service: &service
   <<: *confined
   image: ${IMAGE:?run make up}
   pull_policy: never
   init: true
-  # A changed password restarts whatever reads one.
-  labels: &labels {codedcast.accounts: "${ACCOUNTS_STAMP}"}
-  # Files and compiled kernels go to disk, not to memory.
-  volumes: [/tmp]
+  # A changed password restarts whatever reads one. A new broker restarts them too, since Compose
+  # would give up on a running service that is unhealthy while the broker is away.
+  labels: &labels {codedcast.accounts: "${ACCOUNTS_STAMP}", codedcast.broker: "${BROKER_STAMP}"}
   depends_on: {master: {condition: service_healthy}}
   environment: &environment {CODEDCAST_BROKER_FILE: /run/secrets/url}
   healthcheck:
@@ -30,10 +33,11 @@ x-service: &service
       - -c
       - exec 3<>/dev/tcp/127.0.0.1/9100 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && grep '^200' <&3
 
+x-demands: &demands ${STACK_DIR}/config/demands.csv:/example/demands.csv:ro,z
+
 x-user: &user
   <<: *service
   networks: {default: {aliases: [user]}}
-  volumes: [/tmp, /data, "../k8s/components/example/demands.csv:/example/demands.csv:ro"]
   environment:
     <<: *environment
     CODEDCAST_DEMAND: /example/demands.csv
@@ -43,16 +47,19 @@ x-user: &user
 services:
   broker:
     <<: *confined
-    image: ${RABBITMQ_IMAGE:-rabbitmq:4-management}
+    image: ${RABBITMQ_IMAGE:-rabbitmq:4.2-management}
     user: rabbitmq
+    # Docker 29 starts containers with 1,024 open files, and each node of ours takes two or three.
+    # `ulimits` would stop the container from starting where the engine's own limit is lower.
+    command: [sh, -c, 'ulimit -Sn 65536 2>&- || ulimit -Sn "$$(ulimit -Hn)"; exec rabbitmq-server']
     labels: *labels
     environment: {RABBITMQ_NODENAME: rabbit@localhost, ERL_EPMD_ADDRESS: 127.0.0.1}
     ports: ["127.0.0.1:${BROKER_PORT}:5672"]
     tmpfs: [/tmp]
     volumes:
-      - ../k8s/base/rabbitmq.conf:/etc/rabbitmq/conf.d/20-codedcast.conf:ro
-      - ../k8s/base/enabled_plugins:/etc/rabbitmq/enabled_plugins:ro
-    secrets: [{source: definitions, target: /accounts/definitions.json}]
+      - ${STACK_DIR}/config/rabbitmq.conf:/etc/rabbitmq/conf.d/20-codedcast.conf:ro,z
+      - ${STACK_DIR}/config/enabled_plugins:/etc/rabbitmq/enabled_plugins:ro,z
+      - ${STACK_DIR}/accounts/definitions.json:/accounts/definitions.json:ro,z
     healthcheck:
       <<: *patient
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/5672"]
@@ -61,31 +68,50 @@ services:
     <<: *service
     command: master --state /data
     depends_on: {broker: {condition: service_healthy}}
-    volumes: [/tmp, "master:/data"]
-    secrets: [{source: master, target: url}]
+    volumes: [/tmp, "master:/data", "${STACK_DIR}/accounts/master.master.url:/run/secrets/url:ro,z"]
 
   worker:
     <<: *service
     image: ${WORKER_IMAGE}
     pull_policy: missing
-    command: worker ${MODULE_OPTIONS}
+    command: worker ${MODULE_OPTIONS} ${DATA_OPTIONS}
     scale: ${WORKERS}
     stop_grace_period: 30s
     labels: {<<: *labels, codedcast.modules: "${MODULES_STAMP}"}
-    volumes: [/tmp, "${STACK_DIR}/modules:/modules:ro"]
-    secrets: [{source: worker, target: url}]
+    volumes:
+      - /tmp
+      - ${STACK_DIR}/modules:/modules:ro,z
+      - ${STACK_DIR}/accounts/worker.worker.url:/run/secrets/url:ro,z
 
-  user-0: {<<: *user, command: user --name user-0, secrets: [{source: user-0, target: url}]}
-  user-1: {<<: *user, command: user --name user-1, secrets: [{source: user-1, target: url}]}
-  user-2: {<<: *user, command: user --name user-2, secrets: [{source: user-2, target: url}]}
-  user-3: {<<: *user, command: user --name user-3, secrets: [{source: user-3, target: url}]}
-  user-4: {<<: *user, command: user --name user-4, secrets: [{source: user-4, target: url}]}
-  user-5: {<<: *user, command: user --name user-5, secrets: [{source: user-5, target: url}]}
+  user-0:
+    <<: *user
+    command: user --name user-0
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-0.url:/run/secrets/url:ro,z"]
+  user-1:
+    <<: *user
+    command: user --name user-1
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-1.url:/run/secrets/url:ro,z"]
+  user-2:
+    <<: *user
+    command: user --name user-2
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-2.url:/run/secrets/url:ro,z"]
+  user-3:
+    <<: *user
+    command: user --name user-3
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-3.url:/run/secrets/url:ro,z"]
+  user-4:
+    <<: *user
+    command: user --name user-4
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-4.url:/run/secrets/url:ro,z"]
+  user-5:
+    <<: *user
+    command: user --name user-5
+    volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-5.url:/run/secrets/url:ro,z"]
 
   feeder:
     <<: *service
     entrypoint: python -m codedcast.examples.feeder /run/secrets/url
-    secrets: [{source: feeder, target: url}]
+    volumes: [/tmp, "${STACK_DIR}/accounts/client.feeder.url:/run/secrets/url:ro,z"]
     healthcheck:
       <<: *patient
       test: find /tmp/fed -mmin -3 | grep .
@@ -93,9 +119,10 @@ services:
   prometheus:
     <<: *confined
     image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    labels: &monitoring {codedcast.config: "${MONITORING_STAMP}"}
     ports: ["127.0.0.1:${PROMETHEUS_PORT}:9090"]
     volumes:
-      - ../k8s/components/monitoring/prometheus:/etc/prometheus:ro
+      - ${STACK_DIR}/config/prometheus:/etc/prometheus:ro,z
       - prometheus:/prometheus
     healthcheck:
       <<: *patient
@@ -104,12 +131,13 @@ services:
   grafana:
     <<: *confined
     image: ${GRAFANA_IMAGE:-grafana/grafana:12.2.0}
+    labels: *monitoring
     ports: ["127.0.0.1:${GRAFANA_PORT}:3000"]
     env_file: ../k8s/components/monitoring/grafana/settings.env
     tmpfs: [/tmp, "/var/lib/grafana:mode=1777"]
     volumes:
-      - ../k8s/components/monitoring/grafana/datasources:/etc/grafana/provisioning/datasources:ro
-      - ../k8s/components/monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ${STACK_DIR}/config/grafana/datasources:/etc/grafana/provisioning/datasources:ro,z
+      - ${STACK_DIR}/config/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro,z
     healthcheck:
       <<: *patient
       test: [CMD, wget, -q, -O-, "http://127.0.0.1:3000/api/health"]
@@ -117,15 +145,3 @@ services:
 volumes:
   master:
   prometheus:
-
-secrets:
-  definitions: {file: "${STACK_DIR}/accounts/definitions.json"}
-  master: {file: "${STACK_DIR}/accounts/master.master.url"}
-  worker: {file: "${STACK_DIR}/accounts/worker.worker.url"}
-  feeder: {file: "${STACK_DIR}/accounts/client.feeder.url"}
-  user-0: {file: "${STACK_DIR}/accounts/user.user-0.url"}
-  user-1: {file: "${STACK_DIR}/accounts/user.user-1.url"}
-  user-2: {file: "${STACK_DIR}/accounts/user.user-2.url"}
-  user-3: {file: "${STACK_DIR}/accounts/user.user-3.url"}
-  user-4: {file: "${STACK_DIR}/accounts/user.user-4.url"}
-  user-5: {file: "${STACK_DIR}/accounts/user.user-5.url"}

@@ -29,7 +29,12 @@ spec:
             - {name: identity, mountPath: /identity}
       containers:
         - name: main
-          image: rabbitmq:4-management
+          image: rabbitmq:4.2-management
+          # containerd 2 starts containers with 1,024 open files, and a pod has no setting for it.
+          args:
+            - sh
+            - -c
+            - ulimit -Sn 65536 2>&- || ulimit -Sn "$(ulimit -Hn)"; exec rabbitmq-server
           env:
             - {name: RABBITMQ_NODENAME, value: rabbit@localhost}
             - {name: ERL_EPMD_ADDRESS, value: 127.0.0.1}

@@ -1,4 +1,4 @@
-"""A Compose stack with a name, a folder and ports of its own."""
+"""A Compose stack with a name, a folder and ports of its own, made under umask 077."""
 
 import os
 import secrets
@@ -15,6 +15,7 @@ from tests.support.waiting import free_port, wait_for
 
 VENV = Path(sys.executable).parents[1]
 _CALLERS_SETTINGS = {"MODULE", "WORKERS", "WORKER_IMAGE", "MAKEFLAGS", "COMPOSE_PROJECT_NAME"}
+_CALLERS_SETTINGS |= {"AT", "DATA", "TLS_HOST", "TLS_DIR"}
 
 
 def make(*arguments, **options):
@@ -38,14 +39,15 @@ class Stack:
             "IMAGE": IMAGE,
             "CODEDCAST": str(VENV / "bin/codedcast"),
             "WITHOUT": "grafana feeder",
-            **{f"{name}_PORT": str(free_port()) for name in ("BROKER", "PROMETHEUS", "GRAFANA")},
+            "TLS_BIND": "127.0.0.1",
+            **{f"{it}_PORT": str(free_port()) for it in ("BROKER", "TLS", "PROMETHEUS", "GRAFANA")},
         }
         inherited = {name: it for name, it in os.environ.items() if name not in _CALLERS_SETTINGS}
         self.environment = inherited | self.settings
         self.client_file = folder / "accounts/client.me.url"
 
     def start(self):
-        run(ROOT / "docker/stack", "prepare", env=self.environment)
+        run(ROOT / "docker/stack", "prepare", env=self.environment, umask=0o077)
         services = ["broker", "master", "worker", "feeder", "prometheus", *USERS]
         variables = str(self.folder / "compose.env")
         DockerCompose(
@@ -53,7 +55,7 @@ class Stack:
         ).start()
 
     def make(self, *arguments, **options):
-        return make(*arguments, env=self.environment, **options)
+        return make(*arguments, env=self.environment, umask=0o077, **options)
 
     def compose(self, *arguments, **options):
         command = ROOT / "docker/stack", "compose", *arguments

@@ -12,6 +12,7 @@ import pytest
 
 import codedcast
 from codedcast.examples import feeder
+from tests.deploy import remote
 from tests.deploy.stack import Stack
 from tests.deploy.tools import expected_results, run, silent_queries
 from tests.support.processes import cli
@@ -54,6 +55,7 @@ def stack(tmp_path_factory):
         stack.compose("stop", "feeder")
         yield stack
     finally:
+        (stack.folder / "stack.log").write_text(stack.compose("logs", "--tail", "200"))
         stack.make("clean-stack")
 
 
@@ -128,6 +130,22 @@ def test_containers_are_confined_and_no_password_leaks(stack):
     assert not [password for password in passwords if password in visible]
 
 
+def test_mounts_are_labelled_copies(stack):
+    services = json.loads(stack.compose("config", "--format", "json"))["services"].values()
+    binds = [it for service in services for it in service["volumes"] if it["type"] == "bind"]
+    assert len(binds) > len(services)
+    for bind in binds:
+        assert (bind["bind"]["selinux"], bind["read_only"]) == ("z", True)
+        assert Path(bind["source"]).is_relative_to(stack.folder)
+
+
+def test_the_broker_raises_its_limit_of_open_files(stack):
+    (broker,) = inspect(*stack.containers("broker"))
+    start = broker["Config"]["Cmd"][-1].replace("exec rabbitmq-server", "ulimit -Sn")
+    low = "--rm", "--ulimit", "nofile=1024:9000", broker["Image"]
+    assert run("docker", "run", *low, "sh", "-c", start).stdout == "9000\n"
+
+
 def test_a_name_stays_text_from_make_to_the_broker(stack):
     name = "Zoë o'x $(HOME) `id`; a.b/c"
     path = stack.make("user", f"NAME={name}").stdout.partition("The URL is in ")[2].strip()
@@ -152,8 +170,38 @@ def test_make_up_gives_workers_a_script_and_then_its_edits(stack, tmp_path):
     assert "my:scaled (1)" in doctor
 
 
-def test_a_missing_module_is_refused_before_anything_changes(stack):
-    assert "no such file" in stack.make("up", "MODULE=absent.py", status=2).stderr
+def test_a_worker_at_another_site_joins_over_tls(stack, tmp_path):
+    (module := tmp_path / "lab.py").write_text(remote.MODULE)
+    stack.make("up", "TLS_HOST=127.0.0.1", "WORKERS=1")
+    printed = stack.make("worker", "NAME=lab").stdout
+    ca_file, url_file = re.findall(r" is in (.*)", printed)
+    assert Path(url_file).read_text().startswith("amqps://lab:")
+    plain = Path(url_file).read_text().replace("amqps:", "amqp:")
+    cli("doctor", "--broker", plain, status=3)
+
+    with (
+        remote.remote_worker(url_file, ca_file, module),
+        codedcast.connect(stack.client_file.read_text()) as cluster,
+    ):
+        wait_for(lambda: len(cluster.overview().workers) == 2, "the remote worker")
+        result = cluster.submit([[1, 10]], [np.ones(2), np.full(2, 2.0)], "lab:doubled").result(120)
+    assert result[0].tolist() == [42, 42]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("MODULE=absent.py", "no such file"),
+        ("DATA=scans=absent", "no such folder"),
+        ("DATA=docs", "takes NAME=FOLDER"),
+        ("DATA=a=docs a=k8s", "two datasets"),
+        ("TLS_HOST=a:1", "must be a host name"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_changes(stack, setting, cause):
+    before = (stack.folder / "compose.env").read_text()
+    assert cause in stack.make("up", setting, status=2).stderr
+    assert (stack.folder / "compose.env").read_text() == before
 
 
 def test_a_broker_outage_makes_services_unready_but_not_dead(stack):

@@ -1,6 +1,5 @@
 """What the Compose and Kubernetes tests share."""
 
-import contextlib
 import io
 import json
 import math
@@ -10,12 +9,12 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-import docker
 import numpy as np
 import pytest
 import yaml
 
 from codedcast.examples import feeder, paper
+from tests.support.brokers import PUBLIC_IMAGE, find_image
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "k8s/components/monitoring"
@@ -23,7 +22,7 @@ DASHBOARD = MONITORING / "grafana/dashboards/codedcast.json"
 IMAGE = "codedcast:test"
 PUBLIC_IMAGES = {
     "PYTHON_IMAGE": "python:3.11-slim",
-    "RABBITMQ_IMAGE": "rabbitmq:4-management",
+    "RABBITMQ_IMAGE": PUBLIC_IMAGE,
     "PROMETHEUS_IMAGE": "prom/prometheus:v3.5.0",
 }
 
@@ -38,18 +37,9 @@ def run(*command, status=0, **options):
 def base_image(variable):
     """The image that the variable names, or the public one, under any prefix."""
     wanted = os.environ.get(variable) or PUBLIC_IMAGES[variable]
-    name = wanted.rpartition("/")[2]
-    try:
-        with contextlib.closing(docker.from_env()) as client:
-            tags = [tag for image in client.images.list() for tag in image.tags]
-            for ending in wanted, name, name.partition(":")[0] + ":latest":
-                for tag in tags:
-                    if f"/{tag}".endswith(f"/{ending}"):
-                        return tag
-            client.images.pull(wanted)
-    except docker.errors.DockerException as error:
-        pytest.skip(f"Docker can't provide {wanted}; start it, or set {variable} ({error})")
-    return wanted
+    return find_image(wanted) or pytest.skip(
+        f"Docker can't provide {wanted}: start it, or set {variable}"
+    )
 
 
 def expected_results(length=feeder.LENGTH):

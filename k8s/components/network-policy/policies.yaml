@@ -31,7 +31,8 @@ spec:
       ports: [{port: amqp}]
     - {from: [{podSelector: {matchLabels: {app: prometheus}}}], ports: [{port: 15692}]}
   # The init container keeps the accounts through the API server, which no selector can name.
-  egress: [{ports: [{port: 443}, {port: 6443}, {port: 8443}]}]
+  # minikube serves it on 8443, and MicroK8s on 16443.
+  egress: [{ports: [{port: 443}, {port: 6443}, {port: 8443}, {port: 16443}]}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -41,6 +41,10 @@ class Namespace:
         pods = json.loads(self("get", "pods", "--selector", f"app={app}", "-o", "json"))["items"]
         return {pod["metadata"]["name"]: pod for pod in pods}
 
+    def node_address(self):
+        address = '{.items[0].status.addresses[?(@.type=="InternalIP")].address}'
+        return self("get", "nodes", "-o", f"jsonpath={address}").split()[0]
+
     def provide_volume(self):
         """For a cluster on this machine that makes no volumes itself."""
         (state := self.folder / "state").mkdir()

@@ -2,14 +2,15 @@
 
 import json
 import os
+import shlex
 from urllib.parse import quote
 
 import numpy as np
 import pytest
-import trustme
 import yaml
 
 from codedcast.examples.feeder import USERS
+from tests.deploy import remote
 from tests.deploy.manifests import VARIANTS, render, write_overlay
 from tests.deploy.stack import make
 from tests.deploy.tools import arrays_in, expected_results, silent_queries, values_in
@@ -24,6 +25,11 @@ from codedcast.examples import feeder, paper
 with codedcast.connect(open("/account/url").read()) as cluster:
     files, limits = paper.library(feeder.LENGTH), dict(capacity=3, fanout=3, field="GF(11)")
     print(cluster.open(feeder.USERS, files, "risk:cube", params=sys.argv[1:], **limits).id)
+"""
+DOUBLE = """
+import codedcast, numpy as np
+files = [np.ones(2), np.full(2, 2.0)]
+print(codedcast.run([[1, 10]], files, "lab:doubled", broker=open("/account/url").read())[0])
 """
 
 
@@ -74,11 +80,19 @@ def test_a_job_outlives_a_rolling_restart_of_its_workers(namespace):
             assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
-def test_tls_and_monitoring_are_added_and_accounts_last(namespace, tmp_path):
-    def change_account(target, name, **options):
-        settings = {"NAMESPACE": namespace.name, "STACK_DIR": str(tmp_path)}
-        make(target, f"NAME={name}", env=os.environ | settings, **options)
+@pytest.fixture(scope="module")
+def secrets(tmp_path_factory):
+    return tmp_path_factory.mktemp("secrets")
 
+
+@pytest.fixture
+def change(namespace, secrets):
+    """Runs a make target on the tests' namespace."""
+    settings = {"NAMESPACE": namespace.name, "STACK_DIR": str(secrets)}
+    return lambda *arguments: make(*arguments, env=os.environ | settings)
+
+
+def test_tls_and_monitoring_are_added_and_accounts_last(namespace, change, secrets):
     def doctor(url, **options):
         return in_feeder(
             namespace, "codedcast", "doctor", "--broker-file", "/dev/stdin", input=url, **options
@@ -90,22 +104,13 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, tmp_path):
         return values_in(json.loads(answer))
 
     namespace.wait(*SERVICES)
-    change_account("k8s-user", "ana")
-    url = (tmp_path / "user.ana.url").read_text()
+    change("k8s-user", "NAME=ana")
+    url = (secrets / "user.ana.url").read_text()
     assert "'ana' may act as user" in doctor(url)
 
-    authority = trustme.CA()
-    certificate = authority.issue_cert("broker", f"broker.{namespace.name}.svc")
-    parts = {
-        "ca.crt": authority.cert_pem,
-        "tls.crt": certificate.cert_chain_pems[0],
-        "tls.key": certificate.private_key_pem,
-    }
-    literals = [f"--from-literal={name}={pem.bytes().decode()}" for name, pem in parts.items()]
-    namespace("create", "secret", "generic", "broker-tls", *literals)
-    namespace.apply(
-        ["monitoring", "network-policy", "tls"], replicas=[{"name": "grafana", "count": 0}]
-    )
+    change("k8s-tls", f"TLS_HOST={namespace.node_address()}")
+    components = ["monitoring", "network-policy", "remote", "tls"]
+    namespace.apply(components, replicas=[{"name": "grafana", "count": 0}])
     namespace.wait("deployment/broker")
     namespace("delete", "pods", "--selector", "app in (master,worker,user,feeder)")
     namespace.wait("deployment/prometheus", *SERVICES)
@@ -113,6 +118,19 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, tmp_path):
     check_results(namespace, open_job(namespace))
     url = url.replace("amqp://", "amqps://")
     assert "'ana' may act as user" in doctor(url)
-    change_account("k8s-revoke", "ana")
+    change("k8s-revoke", "NAME=ana")
     assert "refused the login" in doctor(url, status=3)
     wait_for(lambda: not silent_queries(values_of), "data for every query", 120)
+
+
+def test_a_worker_outside_the_cluster_joins_over_tls(namespace, change, secrets, tmp_path):
+    # A test cluster has no load balancer, so the worker goes to the port behind it.
+    port = namespace("get", "service/broker-remote", "-o", "jsonpath={.spec.ports[0].nodePort}")
+    change("k8s-worker", "NAME=lab", f"AT=amqps://{namespace.node_address()}:{port}")
+    (module := tmp_path / "lab.py").write_text(remote.MODULE)
+    login = secrets / "worker.lab.url", secrets / "tls/ca.crt"
+    wrapper = shlex.split(os.environ.get("KUBE_RUN", ""))
+    with remote.remote_worker(*login, module, wrapper=wrapper):
+        doctor = "codedcast", "doctor", "--broker-file", "/account/url"
+        wait_for(lambda: "lab:doubled" in in_feeder(namespace, *doctor), "the remote worker")
+        assert in_feeder(namespace, "python", "-c", DOUBLE).strip() == "[42. 42.]"
