@@ -81,6 +81,9 @@ class Attempt:
     def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:
         raise NotImplementedError
 
+    def repair(self, lacked_by: dict[int, list[str]]) -> None:
+        self.run(self.repair_tasks(lacked_by))
+
     def on_received(self, receiver: str, receipt: pb.Receipt) -> None:
         """A receiver has all that it was sent, or its receipt says why it has given up."""
         raise NotImplementedError
@@ -171,7 +174,7 @@ class Attempt:
         if lacked_by:
             self.effects.meter.count("repairs", label="lost_data")
             self._move(Event.DATA_LOST)
-            self.run(self.repair_tasks(lacked_by))
+            self.repair(lacked_by)
 
     def close(self) -> None:
         self._move(Event.CLOSE)

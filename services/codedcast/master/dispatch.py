@@ -263,6 +263,10 @@ class Dispatcher:
             self._take_back(entry.supplies)
             return
         self._remove(copy)
+        if entry.task.given_up:
+            self.cancel(entry.task)
+            entry.task.given_up()
+            return
         if entry.evaluated:
             entry.task.assign.repair = True
         if not entry.copies:
@@ -310,8 +314,8 @@ class Dispatcher:
                     )
 
     def _is_straggling(self, entry: _Entry) -> bool:
-        batch = entry.batch
-        if len(entry.copies) != 1 or entry.task.pinned or 2 * batch.finished < batch.size:
+        batch, stays = entry.batch, entry.task.pinned or entry.task.given_up
+        if len(entry.copies) != 1 or stays or 2 * batch.finished < batch.size:
             return False
         (copy,) = entry.copies.values()
         longest_expected = 3 * batch.longest + self._effects.settings.straggler

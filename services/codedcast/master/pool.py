@@ -32,6 +32,13 @@ class Worker:
     """The serial at which each file that may still be on its way was sent."""
     faulted: float | None = None
     """When it last failed a task through a fault of its own, if that was recently."""
+    observed_rate: float = 0.0
+    """The bytes a second at which it sent its stripes in the last job that had enough of them."""
+
+    @property
+    def uplink_rate(self) -> float:
+        """In bytes a second, or 0 if not known."""
+        return self.observed_rate or self.heartbeat.link_rate
 
     def can_run(self, functions: Iterable[pb.Function]) -> bool:
         if self.heartbeat.leaving:

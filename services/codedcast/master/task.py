@@ -49,6 +49,9 @@ class Task:
     """It is of use on the preferred worker only."""
     supply: Callable[[list[bytes], str], list["Task"]] = lambda _keys, _worker: []
     """Gives the tasks that bring these inputs to a worker again, if other tasks made them."""
+    given_up: Callable[[], None] | None = None
+    """If set, other tasks can stand in for this one. It is then never copied, and if its worker is
+    lost it is cancelled, and this is called."""
 
     def suits(self, worker: Worker) -> bool:
         return worker.can_run(self.job.functions)
