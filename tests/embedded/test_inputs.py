@@ -2,6 +2,9 @@
 
 import collections
 import datetime
+import shutil
+import time
+import tracemalloc
 from decimal import Decimal
 from pathlib import PurePosixPath
 
@@ -128,6 +131,32 @@ def test_a_streamed_file_is_the_blob_of_its_value(folder, step):
             assert (b"".join(blob.cut(step)), blob.key) == (whole, content_key(whole))
         else:
             assert (blob, value) == (whole, b"")
+
+
+def test_embedded_workers_read_a_large_folder_one_file_at_a_time(run, folder, tmp_path_factory):
+    for _ in range(2):  # The second folder has the same contents, and the first has gone.
+        big = tmp_path_factory.mktemp("big")
+        for number in range(60):
+            np.save(big / str(number), np.full(1 << 17, float(number)))
+        tracemalloc.start()
+        try:
+            assert run(np.ones((1, 60)), big, np.max)[0] == sum(range(60))
+            assert tracemalloc.get_traced_memory()[1] < 30 << 20
+        finally:
+            tracemalloc.stop()
+            shutil.rmtree(big)
+
+
+def test_lent_files_reach_costly_calls_and_mappers(cluster, run, folder):
+    def costly(file):
+        until = time.thread_time() + 0.3
+        while time.thread_time() < until:
+            pass
+        return len(file)
+
+    assert run([[1, 1, 1]], folder, costly)[0] == 101_500
+    job = cluster.mapreduce(folder, lambda it: [(0, len(it))], lambda _, it: sum(it), by_key=True)
+    assert job.result(60)[0] == 101_500
 
 
 def test_parity_of_a_streamed_folder(run, folder):

@@ -133,6 +133,8 @@ class Cluster:
             check_job_size(request.spec, request.weights)
         job = Job(request.spec.job, request.assemble, self._check_may_wait)
         job.users = request.users
+        if isinstance(self._backend, Embedded) and (loans := request.lend_files()):
+            job.add_done_callback(lambda _: loans.clear())
         request.spec.functions.extend(self._backend.provide(job, functions, request.spec))
         self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))
         if not request.spec.linear.users:

@@ -31,6 +31,7 @@ from codedcast.wire.addresses import escape, fresh_job_id
 from codedcast.wire.arrays import pack_outline, raw_bytes
 from codedcast.wire.blobs import Streamed, content_key, key_of
 from codedcast.wire.limits import check_open
+from codedcast.wire.loans import Loan, lend
 from codedcast.wire.packet import Buffer
 from codedcast.wire.problems import without_surrogates
 
@@ -48,6 +49,15 @@ class Request:
     """Gives the results their names."""
     users: Sequence[Any] = ()
     """The names of the users whose results come back to this client."""
+
+    def lend_files(self) -> list[Loan]:
+        """Send tickets for the files that stay on disk. Keep the loans until the job has ended."""
+        loans = {key: lend(it) for key, it in self.blobs.items() if isinstance(it, Streamed)}
+        if loans:
+            renamed = {key: content_key(loan.ticket) for key, loan in loans.items()}
+            self.spec.files[:] = [renamed.get(key, key) for key in self.spec.files]
+            self.blobs |= {renamed[key]: loan.ticket for key, loan in loans.items()}
+        return list(loans.values())
 
 
 def _copy_options(options: JobOptions, message: pb.Open | pb.Linear) -> None:

@@ -56,7 +56,7 @@ class Streamed:
                 break
             yield piece
         if left or next(parts, None) or hasher.digest(KEY_BYTES) != self.key:
-            raise InputError(f"{self._name} changed while the job was being sent; submit it again")
+            raise InputError(f"{self._name} changed after the job was submitted; submit it again")
         yield piece
 
 

@@ -10,9 +10,8 @@ from codedcast.data.values import arrays
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 from codedcast.wire.arrays import raw_bytes, zeroed
+from codedcast.wire.loans import TICKET_TAG, redeem
 from codedcast.wire.packet import Buffer
-
-__all__ = ["decode", "encode", "encode_packed", "flatten", "pack_plain", "restore", "unpack_plain"]
 
 BYTES_TAG, _PLAIN_TAG = b"b", b"p"
 _HUGE_BYTES = 4 << 20
@@ -67,6 +66,8 @@ def decode(blob: Buffer) -> Any:
     tag, body = blob[:1], memoryview(blob)[1:]
     if tag == _PLAIN_TAG:
         return unpack_plain(body)
+    if tag == TICKET_TAG:
+        return decode(redeem(blob))
     return bytes(body) if tag == BYTES_TAG else arrays.from_blob(blob)
 
 
