@@ -15,6 +15,7 @@ from codedcast.api.results import Status, unpack_status
 from codedcast.client.machine import Submit
 from codedcast.errors import Error, InputError, JobError
 from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, accepts
+from codedcast.transport.base import run_loop
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
 from codedcast.wire.fragments import check_job_size
@@ -68,7 +69,7 @@ class Cluster:
             await asyncio.gather(*others)
 
         try:
-            asyncio.run(serve())
+            run_loop(serve())
         except Error as error:
             self._client.abandon(error)
         except Exception as error:

@@ -25,16 +25,15 @@ class _Finding(NamedTuple):
 
 def _findings(url: str, ca_file: str | None) -> Iterator[_Finding]:
     """Stops at the first failure that hides the rest."""
-    import asyncio
-
     from codedcast.transport.amqp import Broker, RefusedError
+    from codedcast.transport.base import run_loop
     from codedcast.transport.joining import NoMasterError, VersionError
     from codedcast.transport.probe import probe
     from codedcast.wire.addresses import CLIENT
 
     broker = Broker(url, ca_file)
     try:
-        found = asyncio.run(probe(broker))
+        found = run_loop(probe(broker))
     except RefusedError as error:
         yield _Finding("broker", True, f"answers at {broker}")
         yield _Finding("login", False, str(error))

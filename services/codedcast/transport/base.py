@@ -1,10 +1,19 @@
 """A transport's interface and events. Messages may be lost, and the roles repair that."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from codedcast.errors import BrokerError, Error
 from codedcast.wire.packet import Packet
+
+T = TypeVar("T")
+
+
+def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`. The default loop of Windows lacks `add_reader`, which pika needs."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(main)
 
 
 class AlarmError(BrokerError):
