@@ -63,7 +63,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "declined")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +71,13 @@ class Report(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class SharesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: WorkerShare
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[WorkerShare, _Mapping]] = ...) -> None: ...
     SCHEME_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -82,6 +89,7 @@ class Report(_message.Message):
     INTERMEDIATE_BYTES_FIELD_NUMBER: _ClassVar[int]
     PADDING_BYTES_FIELD_NUMBER: _ClassVar[int]
     UNCODED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
     DECLINED_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
@@ -94,8 +102,19 @@ class Report(_message.Message):
     intermediate_bytes: int
     padding_bytes: int
     uncoded_bytes: int
+    shares: _containers.MessageMap[str, WorkerShare]
     declined: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., declined: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class WorkerShare(_message.Message):
+    __slots__ = ("evaluations", "transmitted_bytes", "seconds")
+    EVALUATIONS_FIELD_NUMBER: _ClassVar[int]
+    TRANSMITTED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    evaluations: int
+    transmitted_bytes: int
+    seconds: float
+    def __init__(self, evaluations: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Problem(_message.Message):
     __slots__ = ("kind", "text", "file_name", "file_index")
@@ -256,7 +275,7 @@ class Cancel(_message.Message):
     def __init__(self, job: _Optional[str] = ..., opening: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users")
+    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "busy_workers", "silent_workers")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         UNKNOWN: _ClassVar[Status.State]
@@ -280,6 +299,8 @@ class Status(_message.Message):
     TO_EVALUATE_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     FAILED_USERS_FIELD_NUMBER: _ClassVar[int]
+    BUSY_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    SILENT_WORKERS_FIELD_NUMBER: _ClassVar[int]
     job: str
     state: Status.State
     waiting_for: _containers.RepeatedScalarFieldContainer[str]
@@ -289,7 +310,9 @@ class Status(_message.Message):
     to_evaluate: int
     function: str
     failed_users: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ...) -> None: ...
+    busy_workers: _containers.RepeatedScalarFieldContainer[str]
+    silent_workers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Overview(_message.Message):
     __slots__ = ("release", "workers", "jobs", "mismatches")
@@ -510,7 +533,7 @@ class Recipe(_message.Message):
     def __init__(self, code: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., mixes: _Optional[_Iterable[int]] = ..., stamps: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure")
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -520,6 +543,7 @@ class Verdict(_message.Message):
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -529,7 +553,8 @@ class Verdict(_message.Message):
     shape: _containers.RepeatedScalarFieldContainer[int]
     report: Report
     structure: bytes
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ...) -> None: ...
+    parts: Vector
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Outputs(_message.Message):
     __slots__ = ("job", "serial", "keys", "report", "attempt")
@@ -585,7 +610,7 @@ class Release(_message.Message):
     def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
-    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "standby", "datasets")
+    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "standby", "datasets", "paces")
     class TasksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -593,6 +618,13 @@ class Heartbeat(_message.Message):
         key: int
         value: int
         def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
+    class PacesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Pace
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Pace, _Mapping]] = ...) -> None: ...
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
     RUNS_ANYTHING_FIELD_NUMBER: _ClassVar[int]
@@ -602,6 +634,7 @@ class Heartbeat(_message.Message):
     LEAVING_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     DATASETS_FIELD_NUMBER: _ClassVar[int]
+    PACES_FIELD_NUMBER: _ClassVar[int]
     release: str
     functions: _containers.RepeatedCompositeFieldContainer[Function]
     runs_anything: bool
@@ -611,7 +644,34 @@ class Heartbeat(_message.Message):
     leaving: bool
     standby: bool
     datasets: _containers.RepeatedCompositeFieldContainer[Offer]
-    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ...) -> None: ...
+    paces: _containers.MessageMap[int, Pace]
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., paces: _Optional[_Mapping[int, Pace]] = ...) -> None: ...
+
+class Pace(_message.Message):
+    __slots__ = ("passed", "claimed", "limit", "first_seconds", "call_seconds", "age", "output_bytes")
+    PASSED_FIELD_NUMBER: _ClassVar[int]
+    CLAIMED_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CALL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    AGE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    passed: int
+    claimed: int
+    limit: int
+    first_seconds: float
+    call_seconds: float
+    age: float
+    output_bytes: int
+    def __init__(self, passed: _Optional[int] = ..., claimed: _Optional[int] = ..., limit: _Optional[int] = ..., first_seconds: _Optional[float] = ..., call_seconds: _Optional[float] = ..., age: _Optional[float] = ..., output_bytes: _Optional[int] = ...) -> None: ...
+
+class Trim(_message.Message):
+    __slots__ = ("task", "keep")
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    task: int
+    keep: int
+    def __init__(self, task: _Optional[int] = ..., keep: _Optional[int] = ...) -> None: ...
 
 class Offer(_message.Message):
     __slots__ = ("name", "files", "size", "problem")
@@ -857,7 +917,7 @@ class Reduce(_message.Message):
     def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., forms: _Optional[_Iterable[str]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., client: _Optional[str] = ..., deliver: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("job", "task", "serial", "counts", "problem", "culprit", "keys", "mixed", "mapped")
+    __slots__ = ("job", "task", "serial", "counts", "problem", "culprit", "keys", "pace", "seconds", "mixed", "mapped")
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -865,6 +925,8 @@ class Outcome(_message.Message):
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     CULPRIT_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
+    PACE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
     MIXED_FIELD_NUMBER: _ClassVar[int]
     MAPPED_FIELD_NUMBER: _ClassVar[int]
     job: str
@@ -874,12 +936,14 @@ class Outcome(_message.Message):
     problem: Problem
     culprit: int
     keys: _containers.RepeatedScalarFieldContainer[bytes]
+    pace: Pace
+    seconds: float
     mixed: Mixed
     mapped: Mapped
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., pace: _Optional[_Union[Pace, _Mapping]] = ..., seconds: _Optional[float] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
 
 class Mixed(_message.Message):
-    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "structure", "errors", "mismatch", "mismatch_at")
+    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "files", "structure", "errors", "mismatch", "mismatch_at")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     MUST_WIDEN_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -887,6 +951,7 @@ class Mixed(_message.Message):
     DIGESTS_FIELD_NUMBER: _ClassVar[int]
     STAMPS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_EVALUATING_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     MISMATCH_FIELD_NUMBER: _ClassVar[int]
@@ -898,11 +963,12 @@ class Mixed(_message.Message):
     digests: Vector
     stamps: Vector
     seconds_evaluating: float
+    files: int
     structure: bytes
     errors: Vector
     mismatch: str
     mismatch_at: int
-    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., structure: _Optional[bytes] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., mismatch: _Optional[str] = ..., mismatch_at: _Optional[int] = ...) -> None: ...
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., files: _Optional[int] = ..., structure: _Optional[bytes] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., mismatch: _Optional[str] = ..., mismatch_at: _Optional[int] = ...) -> None: ...
 
 class Mapped(_message.Message):
     __slots__ = ("sizes", "forms", "form_of")
