@@ -179,7 +179,7 @@ class Need(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., lost: bool = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset", "file_params")
+    __slots__ = ("job", "serial", "functions", "files", "file_names", "params", "scheme", "timeout", "deadline", "linear", "mapreduce", "resumed", "label", "dataset", "dataset_keys", "dataset_digest", "file_params")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +194,8 @@ class Open(_message.Message):
     RESUMED_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    DATASET_KEYS_FIELD_NUMBER: _ClassVar[int]
+    DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
     FILE_PARAMS_FIELD_NUMBER: _ClassVar[int]
     job: str
     serial: int
@@ -209,8 +211,10 @@ class Open(_message.Message):
     resumed: bool
     label: str
     dataset: str
+    dataset_keys: _containers.RepeatedScalarFieldContainer[bytes]
+    dataset_digest: bytes
     file_params: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ..., dataset: _Optional[str] = ..., file_params: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., serial: _Optional[int] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., files: _Optional[_Iterable[bytes]] = ..., file_names: _Optional[_Iterable[str]] = ..., params: _Optional[bytes] = ..., scheme: _Optional[str] = ..., timeout: _Optional[float] = ..., deadline: _Optional[float] = ..., linear: _Optional[_Union[Linear, _Mapping]] = ..., mapreduce: _Optional[_Union[MapReduce, _Mapping]] = ..., resumed: bool = ..., label: _Optional[str] = ..., dataset: _Optional[str] = ..., dataset_keys: _Optional[_Iterable[bytes]] = ..., dataset_digest: _Optional[bytes] = ..., file_params: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Linear(_message.Message):
     __slots__ = ("field", "capacity", "fanout", "servers", "users", "demands", "plan", "bundling", "tolerance", "cache", "keep_going")
@@ -275,7 +279,7 @@ class Cancel(_message.Message):
     def __init__(self, job: _Optional[str] = ..., opening: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "busy_workers", "silent_workers")
+    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "listing", "dataset_digest", "busy_workers", "silent_workers")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         UNKNOWN: _ClassVar[Status.State]
@@ -299,6 +303,8 @@ class Status(_message.Message):
     TO_EVALUATE_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     FAILED_USERS_FIELD_NUMBER: _ClassVar[int]
+    LISTING_FIELD_NUMBER: _ClassVar[int]
+    DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
     BUSY_WORKERS_FIELD_NUMBER: _ClassVar[int]
     SILENT_WORKERS_FIELD_NUMBER: _ClassVar[int]
     job: str
@@ -310,9 +316,11 @@ class Status(_message.Message):
     to_evaluate: int
     function: str
     failed_users: _containers.RepeatedScalarFieldContainer[str]
+    listing: bool
+    dataset_digest: bytes
     busy_workers: _containers.RepeatedScalarFieldContainer[str]
     silent_workers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., listing: bool = ..., dataset_digest: _Optional[bytes] = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Overview(_message.Message):
     __slots__ = ("release", "workers", "jobs", "mismatches")
@@ -879,18 +887,22 @@ class Map(_message.Message):
     def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ...) -> None: ...
 
 class ShuffleView(_message.Message):
-    __slots__ = ("layout", "node", "coded", "sizes", "attempt")
+    __slots__ = ("layout", "node", "coded", "sizes", "attempt", "wanted", "batch_of")
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     CODED_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    BATCH_OF_FIELD_NUMBER: _ClassVar[int]
     layout: MapReduce
     node: int
     coded: bool
     sizes: Vector
     attempt: int
-    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ..., node: _Optional[int] = ..., coded: bool = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
+    wanted: Vector
+    batch_of: Vector
+    def __init__(self, layout: _Optional[_Union[MapReduce, _Mapping]] = ..., node: _Optional[int] = ..., coded: bool = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., attempt: _Optional[int] = ..., wanted: _Optional[_Union[Vector, _Mapping]] = ..., batch_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Shuffle(_message.Message):
     __slots__ = ("view", "addresses", "only")
@@ -903,18 +915,20 @@ class Shuffle(_message.Message):
     def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., addresses: _Optional[_Iterable[str]] = ..., only: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Reduce(_message.Message):
-    __slots__ = ("view", "forms", "form_of", "client", "deliver")
+    __slots__ = ("view", "forms", "form_of", "sizes", "client", "deliver")
     VIEW_FIELD_NUMBER: _ClassVar[int]
     FORMS_FIELD_NUMBER: _ClassVar[int]
     FORM_OF_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     view: ShuffleView
     forms: _containers.RepeatedScalarFieldContainer[str]
     form_of: Vector
+    sizes: Vector
     client: str
     deliver: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., forms: _Optional[_Iterable[str]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., client: _Optional[str] = ..., deliver: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, view: _Optional[_Union[ShuffleView, _Mapping]] = ..., forms: _Optional[_Iterable[str]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., sizes: _Optional[_Union[Vector, _Mapping]] = ..., client: _Optional[str] = ..., deliver: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("job", "task", "serial", "counts", "problem", "culprit", "keys", "pace", "seconds", "mixed", "mapped")
