@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from codedcast.errors import Error
 from codedcast.fields import Array
 from codedcast.storage.blobs import Stored
+from codedcast.tasks.claims import Claims
 from codedcast.tasks.inputs import FileReader
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb
@@ -66,17 +67,20 @@ class Progress:
     Where the task runs in a process this is shared memory, so that a crash leaves it readable.
     """
 
-    BYTES = 32
+    BYTES = 32 + Claims.BYTES
 
     def __init__(
         self, memory: Any = None, on_calls_ended: Callable[[], None] | None = None
     ) -> None:
-        self._cells = memoryview(memory or bytearray(self.BYTES)).cast("q")
+        memory = memoryview(memory or bytearray(self.BYTES))
+        self._cells = memory[: -Claims.BYTES].cast("q")
+        self.claims = Claims(memory[-Claims.BYTES :])
         self.on_calls_ended = on_calls_ended
         self.reset()
 
     def reset(self) -> None:
         self._cells[_CULPRIT], self._cells[_CALLS], self._cells[_PAUSED] = -1, 0, 0
+        self.claims.reset()
 
     @property
     def culprit(self) -> int | None:
@@ -161,19 +165,20 @@ class Order:
         return output
 
     def evaluations(self, *arguments: object, through: Driver | None = None) -> Iterator[Any]:
-        """The function's value on each file, as it is asked for."""
+        """The function's value on each file, as it is asked for, until the task is trimmed."""
+        positions = self.progress.claims.positions(files_in(self.assign))
         files = self._reader.files(self.progress.blame)
         if self.caller is None:
-            return self._as_they_are(files)
+            return self._as_they_are(positions, files)
         own_params = [self._reader.params(self.progress.blame)] if self.assign.file_params else []
         each = zip(files, *map(itertools.repeat, arguments), *own_params, strict=False)
         # Files that the master has not numbered still get streams that no other file has.
         streams = unpack_vector(self.assign.files).tolist() or itertools.count(
             self.assign.task << 20
         )
-        return self.caller.each(zip(itertools.count(), streams, each), through)
+        return self.caller.each(zip(positions, streams, each, strict=False), through)
 
-    def _as_they_are(self, files: Iterator[Any]) -> Iterator[Any]:
-        for position, file in enumerate(files):
+    def _as_they_are(self, positions: Iterator[int], files: Iterator[Any]) -> Iterator[Any]:
+        for position, file in zip(positions, files, strict=False):
             self.progress.begin_call(position)
             yield file

@@ -51,7 +51,7 @@ def perform(
     progress: Progress,
     workspace: Workspace,
 ) -> Iterator[Emission]:
-    kind = assign.WhichOneof("work")
+    kind, started = assign.WhichOneof("work"), progress.claims.clock()
     try:
         if callable(caller):
             caller = _Bare(caller, params, progress)
@@ -65,4 +65,7 @@ def perform(
         yield failure(JobError(f"{error!r}\n\n{traceback.format_exc()}"), progress)
     else:
         outcome.counts.evaluations = 0 if kind == "reduce" else progress.calls
+        outcome.MergeFrom(
+            pb.Outcome(pace=progress.claims.pace(), seconds=progress.claims.clock() - started)
+        )
         yield Emission((MASTER,), Packet(outcome))

@@ -11,7 +11,7 @@ from codedcast.runtime.machine import Every, Machine, Recent, Send, Tick
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
-from codedcast.tasks.order import Emission, Run
+from codedcast.tasks.order import Emission, Progress, Run
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
@@ -63,6 +63,8 @@ class WorkerMachine(Machine):
         self.tasks: dict[int, _Held] = {}
         self.describe: Callable[[pb.Heartbeat], None] = lambda _: None
         """Lets the service add what only it can measure."""
+        self.progress_of: Callable[[int], Progress | None] = lambda _: None
+        """The service gives the progress of each task that is running."""
         self._store, self._functions, self._slots = store, functions, slots
         self._outcomes: Recent[int, Packet] = Recent(_REMEMBERED_OUTCOMES)
         self._pulse = Every(self.effects, settings.heartbeat)
@@ -76,6 +78,7 @@ class WorkerMachine(Machine):
         self.messages = {
             (MASTER, pb.Assign): self._on_assign,
             (MASTER, pb.Drop): self._on_drop,
+            (MASTER, pb.Trim): self._on_trim,
             (MASTER, pb.Pieces): self._on_pieces,
             (WORKER, pb.Pieces): self._on_pieces,
         }
@@ -96,6 +99,11 @@ class WorkerMachine(Machine):
             jobs=self._store.jobs,
             leaving=self._leaving,
         )
+        for task in self.tasks:
+            if progress := self.progress_of(task):
+                heartbeat.tasks[task] = progress.finished
+                if pace := progress.claims.pace():
+                    heartbeat.paces[task].CopyFrom(pace)
         self.describe(heartbeat)
         # A leaving worker's list hands tasks back, so it must not overtake their outcomes.
         self.effects.send(MASTER, heartbeat, urgent=not self._leaving)
@@ -136,6 +144,11 @@ class WorkerMachine(Machine):
                 inputs = self._store.all_of(held.keys)
                 params = inputs.pop() if held.assign.params else None
                 self.effects.emit(Run(held.assign, held.weights, inputs, params))
+
+    def _on_trim(self, _: str, packet: Packet) -> None:
+        if progress := self.progress_of(packet.header.task):
+            progress.claims.trim(packet.header.keep)
+        self._beat()
 
     def _on_drop(self, _: str, packet: Packet) -> None:
         jobs = set(packet.header.jobs)

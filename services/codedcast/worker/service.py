@@ -50,14 +50,15 @@ class WorkerService(Service):
         """When it is stopped, running tasks get `grace` seconds to finish."""
         super().__init__(machine, transport)
         self.performers |= {Run: self._run, Stop: self._stop}
-        machine.describe = self._describe
+        machine.describe, machine.progress_of = self._describe, self._progress_of
         self._runners, self._grace, self._link_rate = runners, grace, link_rate
         self._running: dict[int, _Running] = {}
 
     def _describe(self, heartbeat: pb.Heartbeat) -> None:
         heartbeat.link_rate = self._link_rate or self.transport.link_rate
-        for task, running in self._running.items():
-            heartbeat.tasks[task] = running.execution.progress.finished
+
+    def _progress_of(self, task: int) -> Progress | None:
+        return self._running[task].execution.progress if task in self._running else None
 
     def _run(self, run: Run) -> None:
         task, execution = run.assign.task, self._runners.start(run)
