@@ -1,6 +1,7 @@
 """The jobs that outlive the master, in SQLite."""
 
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +39,8 @@ class Journal:
     def __init__(self, path: Path | None = None) -> None:
         try:
             self.database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+            # Nobody closes an embedded master's journal, and Python 3.13 warns of an open one.
+            weakref.finalize(self, self.database.close)
             (version,) = self.database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 self.database.close()
