@@ -24,7 +24,7 @@ def is_instance(value: object, library: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
-def columnar(value: object) -> Any:
+def columnar(value: Any) -> Any:
     """A polars or Arrow table as a narwhals DataFrame, or None for any other value."""
     if library_of(value) not in ("polars", "pyarrow"):
         return None
@@ -32,6 +32,8 @@ def columnar(value: object) -> Any:
 
     if is_instance(value, "pyarrow", "RecordBatch"):
         value = sys.modules["pyarrow"].table(value)
+    elif is_instance(value, "polars", "Series") and hasattr(value.dtype, "fields"):
+        value = value.struct.unnest()
     try:
         frame = narwhals.from_native(value, pass_through=True)
     except narwhals.exceptions.DuplicateError:
@@ -75,6 +77,8 @@ def from_table(source: Any, field: Field, long: Sequence[str] | None) -> Demands
 def as_file_list(source: Any) -> tuple[list[Any], Array] | None:
     """The files and weights of a table that has just those two columns, or else None."""
     if is_instance(source, "pandas", "DataFrame"):
+        if source.columns.tolist() == ["weight"] and not heads_users(source.index.name):
+            source = source.reset_index()
         titles, cells = source.columns.tolist(), source.iloc
     elif (cells := columnar(source)) is not None:
         titles = cells.columns
@@ -109,11 +113,14 @@ def from_data_array(array: Any, field: Field) -> Demands:
 
 def _is_transposed(axes: Sequence[object]) -> bool:
     """Whether the names of two axes say that files come first."""
-    first, second = axes
-    return heads_users(second) or bool(long_tables.FILE_HEADING.fullmatch(str(first).casefold()))
+    users = [heads_users(axis) for axis in axes]
+    files = [bool(long_tables.FILE_HEADING.fullmatch(str(axis).casefold())) for axis in axes]
+    return (users[1] or files[0]) and not (users[0] or files[1])
 
 
 def _from_pandas(frame: Any, field: Field, long: Sequence[str] | None) -> Demands:
+    if long is None and _is_transposed([frame.index.name, frame.columns.name]):
+        frame = frame.T
     check_size(min(len(frame), 1), len(frame.columns), 0)
     titles = frame.columns.tolist()
     # An index of integers may be what is left of row numbers, after sorting or filtering.

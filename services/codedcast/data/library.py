@@ -14,6 +14,7 @@ from codedcast.data.folders import is_pattern, list_folder, read_file
 from codedcast.data.frames import axis_labels, columnar, dimension_labels, is_instance
 from codedcast.data.names import MAX_NAMES, Labels, as_text, listed, positions
 from codedcast.data.reading import VALUE_READERS, as_path, read_value, reading
+from codedcast.data.values.kinds import library_of
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 
@@ -131,6 +132,8 @@ def _from_object(source: Any) -> Library:
         return _named(tuple(source.values()) if plain else Lazy(source.__getitem__, keys), keys)
     if (table := _from_table(source)) is not None:
         return table
+    if library_of(source) == "pyarrow" and hasattr(source, "to_pylist"):
+        source = source.to_pylist()
     if sparse.issparse(source):
         raise InputError("files can't be one sparse matrix; give a dense array or a list")
     if isinstance(source, Set):

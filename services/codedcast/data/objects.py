@@ -44,7 +44,7 @@ def from_object(source: Any, field: Field | None, long: Sequence[str] | None) ->
     if hasattr(source, "_asdict") and all(map(is_scalar, source)):
         return from_dense(_as_array(list(source), field), field, None, source._fields)
     if isinstance(source, Sequence) or hasattr(source, "__array__"):
-        return from_dense(_as_array(source, field), field)
+        return from_dense(_as_array(_numbers(source), field), field)
     raise InputError(
         "demands must be a matrix, a DataFrame, {user: {file: weight}} or a path, "
         f"not {type(source).__name__}"
@@ -115,11 +115,15 @@ def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | N
     return field or own
 
 
-def _as_array(values: Any, field: Field) -> Array:
+def _numbers(values: Any) -> Any:
+    """A tensor or an array of bfloat16 as an ordinary array, and anything else as it is."""
     if tensor_library(values):
         values = to_numpy(values)
-    if isinstance(values, np.ndarray) and values.dtype.type.__module__ == "ml_dtypes":
-        values = values.astype(np.float64)
+    is_narrow = isinstance(values, np.ndarray) and values.dtype.type.__module__ == "ml_dtypes"
+    return values.astype(np.float64) if is_narrow else values
+
+
+def _as_array(values: Any, field: Field) -> Array:
     try:
         return numeric_array(values, WEIGHT, field.name)
     except InputError:
@@ -155,7 +159,7 @@ def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
     by_file = list(map(_by_file, wants))
     named = [want is not None for want in by_file]
     if not any(named):
-        return from_dense(_as_array(wants, field), field, users)
+        return from_dense(_as_array(list(map(_numbers, wants)), field), field, users)
     if not all(named):
         raise InputError(
             f"user {quoted(users[named.index(True)])} names its files, but user "

@@ -12,6 +12,7 @@ from fractions import Fraction
 from pathlib import Path, PureWindowsPath
 from zoneinfo import ZoneInfo
 
+import dateutil.parser
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -53,6 +54,8 @@ KEPT = [
     dt.time(1, 2, 3, 4, dt.UTC),
     dt.datetime(2024, 10, 27, 2, 30, tzinfo=PARIS, fold=1),
     dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(hours=-3), "BRT")),
+    dateutil.parser.parse("2024-01-01T10:00+02:00"),
+    dt.datetime(2024, 1, 1, tzinfo=dateutil.tz.tzutc()),
     dt.timedelta(-1, 2, 3),
     Decimal("1.10"),
     Fraction(1, 3),
@@ -156,6 +159,11 @@ def test_data_frames():
     for frame in mixed, repeated, mixed[:0], mixed[[]], pd.DataFrame():
         pd.testing.assert_frame_equal(again(frame), frame, check_index_type=True)
     assert again(mixed).attrs == {"unit": "EUR"}
+
+
+def test_dates_whose_frequency_has_no_name():
+    dates = pd.date_range("2024-01-31", periods=3, freq=pd.DateOffset(months=1))
+    assert again(dates).equals(dates)
 
 
 def test_xarray():

@@ -22,6 +22,7 @@ from codedcast.data.tables.wide_tables import Wide, read_wide
 from codedcast.errors import InputError
 from codedcast.fields import Field
 
+# The usual titles of the top left cell, above the users' names.
 _CORNER = re.compile(
     r"(user|name|id|label|index|row|client|customer|account|portfolio|region)s?"
     r"([ _]?(id|name)| ?[/\\] ?[a-z]{2,})?|.*[ _]id|unnamed: 0"
@@ -84,13 +85,15 @@ def _without_preamble(sample: list[Row], long: Sequence[str] | None) -> list[Row
 
 
 def _is_title(cells: list[str], width: int) -> bool:
+    """Whether a row is one piece of text, and narrower than the table."""
     return len(cells) < width and is_name(cells[-1]) and not any(cells[:-1])
 
 
 def _width(sheet: Sheet, sample: list[Row]) -> int:
+    """How many columns the table has."""
     number, first = sample[0]
     if first[0] and any(map(is_name, first[1:])):
-        return len(first)  # a header's width holds, so that a longer row is the one at fault
+        return len(first)  # The header sets the width, so an error blames the longer row.
     width = max(len(cells) for _, cells in sample)
     leaves_zeros_empty = any(len(cells) < width or not all(cells) for _, cells in sample)
     if leaves_zeros_empty and not any(is_name(cells[0]) for _, cells in sample):
@@ -115,6 +118,7 @@ def _is_file_list(grid: list[list[str]], user: str) -> bool:
 
 
 def _has_header(number: int, grid: list[list[str]]) -> bool:
+    """Whether the first row names the files. If it could also be weights, that is an error."""
     corner, *rest = first = grid[0]
     below = [row[0] for row in grid[1:]]
     if is_number(corner):
@@ -149,6 +153,7 @@ def _header_in_doubt(number: int, cells: list[str]) -> InputError:
 
 
 def _refuse_bare_triples(grid: list[list[str]]) -> None:
+    """Three columns with no header could be a long table as well as a wide one."""
     if len(grid[0]) != 3 or len(grid) < 4:
         return
     users, files, weights = zip(*grid, strict=True)
@@ -164,7 +169,8 @@ def _refuse_bare_triples(grid: list[list[str]]) -> None:
 
 
 def _under_header(sheet: Sheet, number: int, grid: list[list[str]]) -> Wide:
-    header = [grid[0][0].removeprefix("# "), *grid[0][1:]]  # as np.savetxt writes it
+    """Find the columns of users and of weights in a wide table whose header is row `number`."""
+    header = [grid[0][0].removeprefix("# "), *grid[0][1:]]  # np.savetxt adds that prefix.
     columns = [list(cells) for cells in zip(*grid[1:], strict=True)]
     used = [
         at
@@ -188,6 +194,7 @@ def _under_header(sheet: Sheet, number: int, grid: list[list[str]]) -> Wide:
 def _user_column(
     sheet: Sheet, number: int, header: list[str], columns: list[list[str]], used: list[int]
 ) -> int | None:
+    """Which of the `used` columns names the users, if any does."""
     for at in used:
         if USER_HEADING.fullmatch(heading(header[at])):
             return at

@@ -76,7 +76,10 @@ def find_columns(
 
 
 def _suspects(headings: list[str], sample: list[list[str]], weights: list[int]) -> Columns | None:
-    """Two columns that could be ids and one that could be weights, given a sign that they are."""
+    """The likely columns of user, file and weight, if the table looks long despite its headings.
+
+    The signs are a telling heading, two columns of text, or ids that repeat in distinct pairs.
+    """
     columns = list(zip(*sample, strict=True))
     ids = [at for at, cells in enumerate(columns) if all(is_whole(c) or is_name(c) for c in cells)]
     texts = [at for at in ids if holds_names(columns[at])]

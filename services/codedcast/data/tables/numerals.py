@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%)-]?"
 _COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE]*j\)?")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|#[a-z/0]+[!?]|#n/a|-", re.IGNORECASE)
 _WHOLE = re.compile(r"0|[1-9][0-9]*")
-_EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}\s?[%)]?")
+_DECIMAL_OR_THOUSANDS = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}\s?[%)]?")
 _FORMS = {
     mark: re.compile(
         rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)"
@@ -30,7 +30,7 @@ _FORMS = {
     )
     for mark, other in (".,", ",.")
 }
-_SPREADSHEET_INTEGERS = 10**15  # a spreadsheet keeps 15 digits of what is typed
+_SPREADSHEET_INTEGERS = 10**15  # A spreadsheet keeps 15 digits of what is typed.
 
 
 def is_number(cell: str) -> bool:
@@ -73,17 +73,17 @@ def decimal_mark(batches: Iterable[list[str]]) -> str | None:
 
 
 class Numerals:
-    """Reads the cells of one table as checked weights. An empty cell is zero."""
+    """Reads the cells of one sheet as checked weights, with that sheet's decimal mark."""
 
-    def __init__(self, field: Field, mark: str | None, doubt_points: bool) -> None:
+    def __init__(self, field: Field, mark: str | None, points_may_group: bool) -> None:
         self._field = field
         self._exact = field.name != REAL.name
         self._mark = mark
-        self._doubted = "" if mark else ".," if doubt_points else ","
+        self._ambiguous = "" if mark else ".," if points_may_group else ","
 
     def weights(self, cells: list[str], place: Callable[[int], str]) -> Array:
-        """The weights in `cells`. An error names `place(position)`."""
-        values = self._quickly(cells)
+        """The weights in `cells`, where an empty cell is zero. An error names `place(position)`."""
+        values = self._all_at_once(cells)
         if values is None:
             values = np.empty(len(cells), dtype=object)
             for at, cell in enumerate(cells):
@@ -93,10 +93,10 @@ class Numerals:
                     raise InputError(f"{place(at)}: {cell.strip()!r:.60} {error}") from None
         return checked_weights(values, self._field, place)
 
-    def _quickly(self, cells: list[str]) -> Array | None:
-        """All the cells at once, provided that none needs care."""
+    def _all_at_once(self, cells: list[str]) -> Array | None:
+        """The fast path, for cells that are all plain numbers. None if any needs a closer look."""
         text = "".join(cells)
-        odd_points = "." in text and (self._mark == "," or "." in self._doubted)
+        odd_points = "." in text and (self._mark == "," or "." in self._ambiguous)
         if "_" in text or (odd_points and any("." in c for c in cells if type(c) is not Stored)):
             return None
         digits = [cell.replace(",", ".") for cell in cells] if self._mark == "," else cells
@@ -141,7 +141,7 @@ class Numerals:
 
     def _digits(self, text: str) -> str:
         """The number with no thousands marks, and a point for its decimal mark."""
-        if _EITHER.fullmatch(text) and any(mark in text for mark in self._doubted):
+        if _DECIMAL_OR_THOUSANDS.fullmatch(text) and any(mark in text for mark in self._ambiguous):
             raise InputError(
                 "could have a decimal or a thousands mark; drop the mark if it groups thousands, "
                 "or else add a last 0"

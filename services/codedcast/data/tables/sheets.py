@@ -22,16 +22,19 @@ Batch = tuple[list[int], list[list[str]]]
 _BATCH_CELLS = 16_384
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
-_NOT_A_ROW = re.compile(r"sep=.?|```\w*")  # a hint for Excel, or a Markdown fence
+_NOT_A_ROW = re.compile(r"sep=.?|```\w*")  # This is a hint for Excel, or a Markdown fence.
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table that can be read more than once, so that no large file is held as text."""
+    """A table that can be read more than once, so that no large file is held as text.
+
+    A format's reader makes it, and it lasts until the demands have been read from it.
+    """
 
     read: Callable[[], Iterable[Row]]
 
-    doubt_points: bool = False
+    points_may_group: bool = False
     """Whether it may come from a locale in which 1.234 is a whole number."""
 
     left: int = 0
@@ -103,7 +106,7 @@ class Sheet:
             return self.cell(numbers[at // len(columns)], columns[at % len(columns)])
 
         mark = decimal_mark(cells_of(rows) for _, rows in self.body(start, width))
-        numerals = Numerals(field, mark, self.doubt_points)
+        numerals = Numerals(field, mark, self.points_may_group)
         for numbers, rows in self.body(start, width):
             weights = numerals.weights(cells_of(rows), partial(place, numbers))
             yield (numbers, rows), weights.reshape(len(rows), -1)
@@ -134,7 +137,7 @@ def open_text(path: Path) -> Sheet:
                     raise InputError(f"row {reader.line_num} is not valid CSV: {error}") from None
 
     delimiter = _delimiter(lambda candidate: Sheet(lambda: read(candidate, strict=False)))
-    return Sheet(lambda: read(delimiter), doubt_points=delimiter == ";")
+    return Sheet(lambda: read(delimiter), points_may_group=delimiter == ";")
 
 
 def _delimiter(split_by: Callable[[str], Sheet]) -> str:

@@ -48,7 +48,9 @@ def open_workbook(path: Path) -> Sheet:
         )
     rows = tables[names[0]]
     left = next(at for at in range(len(rows[0])) if any(row[at].strip() for row in rows))
-    return Sheet(lambda: enumerate((row[left:] for row in rows), 1), doubt_points=True, left=left)
+    return Sheet(
+        lambda: enumerate((row[left:] for row in rows), 1), points_may_group=True, left=left
+    )
 
 
 def _inspect(path: Path) -> str | None:

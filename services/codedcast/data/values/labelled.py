@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,13 @@ def _zone(zone: Any) -> Any:
 
 
 def _split_index(index: Any) -> list[Any]:
-    regular = index.dtype.kind in "mM" and index.freq is not None
-    # A calendar of holidays has no name from which it could be made again.
-    if regular and library("pandas").tseries.frequencies.to_offset(index.freqstr) != index.freq:
-        regular = False
-    return [_split_column(index), index.name, index.freqstr if regular else None]
+    frequency = None
+    if index.dtype.kind in "mM" and index.freq is not None:
+        # Some frequencies, such as a calendar of holidays, can't be made again from their names.
+        with suppress(ValueError):
+            if library("pandas").tseries.frequencies.to_offset(index.freqstr) == index.freq:
+                frequency = index.freqstr
+    return [_split_column(index), index.name, frequency]
 
 
 def _join_index(column: list[Any], name: Any, frequency: str | None) -> Any:

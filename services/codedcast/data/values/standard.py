@@ -101,6 +101,11 @@ CODECS = {
     "datetime.timedelta": _by_fields(datetime.timedelta, "days", "seconds", "microseconds"),
     "datetime.timezone": Codec(lambda it: list(it.__getinitargs__()), datetime.timezone),
     "zoneinfo.ZoneInfo": Codec(_split_zone, zoneinfo.ZoneInfo),
+    "dateutil.tzutc": Codec(lambda _: [], lambda: library("dateutil.tz").tzutc()),
+    "dateutil.tzoffset": Codec(
+        lambda it: [it.tzname(None), it.utcoffset(None)],
+        lambda name, offset: library("dateutil.tz").tzoffset(name, offset),
+    ),
     "decimal.Decimal": _by_text(decimal.Decimal),
     "fractions.Fraction": _by_fields(fractions.Fraction, "numerator", "denominator"),
     "uuid.UUID": _by_text(uuid.UUID),
