@@ -89,7 +89,7 @@ def test_over_255_segments_are_mixed_over_gf_65536():
     layout = Layout(nodes=25, partitions=300, redundancy=23, replicas=2)
     layout.check(files=300)
     sizes = np.random.default_rng(0).integers(30, 200, (300, 300))
-    largest = max(find_bundles(layout, batch_sizes(layout, sizes)), key=len)
+    largest = max(find_bundles(layout, batch_sizes(layout, sizes, layout.deal(300))), key=len)
     (multicast,) = exchange(largest, [0], coded=True)
     assert len(multicast.segments) > 255
     rng = np.random.default_rng(1)

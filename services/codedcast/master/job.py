@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
 from codedcast.master.attempt import Attempt, Phase
 from codedcast.master.dispatch import Dispatcher
+from codedcast.master.holders import Holders
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.records import Records
 from codedcast.planning.cancellation import cancelled_by
@@ -47,9 +48,10 @@ class Job(Generic[A]):
         self.functions: Sequence[pb.Function] = [
             pb.Function(name=it.name, version=it.version, seed=it.seed) for it in spec.functions
         ]
-        self.files = list(spec.files)
+        self.files = list(spec.files or spec.dataset_keys)
         """The keys of its files, or of their bundles."""
         self.file_count = count_files(spec)
+        self.holders = Holders(self.effects, self._pool, spec, self.functions)
         self.attempts: dict[int, A] = {}
         self.report = pb.Report()
         self.ending: pb.Status | None = None
@@ -118,6 +120,7 @@ class Job(Generic[A]):
     def tick(self) -> None:
         settings, uptime, timeout = self.effects.settings, self.effects.uptime, self.spec.timeout
         self.advance()
+        self.holders.tick()
         if timeout and not self.ending and self.effects.now - self.opened > timeout:
             self.end(JobTimeoutError(f"the job timed out after {timeout:g} s"))
         elif not self.outlives_client and uptime - self.client_heard > settings.outage:
@@ -185,7 +188,8 @@ class Job(Generic[A]):
     def status(self) -> pb.Status:
         if self.ending:
             return self.ending
-        waiting_for = self.awaited_users() or (["workers"] if self.lacks_workers() else [])
+        starved = self.lacks_workers() or self.holders.is_waiting
+        waiting_for = self.awaited_users() or (["workers"] if starved else [])
         evaluated = self.report.counts.evaluations + self.dispatcher.evaluated(self)
         return pb.Status(
             job=self.id,
@@ -194,6 +198,7 @@ class Job(Generic[A]):
             report=self.report_so_far(),
             evaluated=min(evaluated, self.to_evaluate),
             to_evaluate=self.to_evaluate,
+            dataset_digest=self.spec.dataset_digest,
             function=", ".join(it.name for it in self.functions),
         )
 
@@ -219,6 +224,7 @@ class Job(Generic[A]):
     def end(self, error: Error | None) -> None:
         self.announce(error)
         self.closed.set()
+        self.holders.clear()
         # Attempts refer to their job, and would keep its plans until the next full collection.
         while self.attempts:
             self.attempts.popitem()[1].close()

@@ -30,6 +30,8 @@ class Worker:
     """What it probably has. Only the worker knows."""
     shipped: dict[bytes, int] = field(default_factory=dict)
     """The serial at which each file that may still be on its way was sent."""
+    datasets: dict[str, frozenset[bytes]] = field(default_factory=dict)
+    """The keys of its files in each dataset that it has listed."""
     faulted: float | None = None
     """When it last failed a task through a fault of its own, if that was recently."""
     observed_rate: float = 0.0
@@ -47,6 +49,9 @@ class Worker:
             it.name in self.versions and it.version in ("", self.versions[it.name])
             for it in functions
         )
+
+    def holds(self, dataset: str, keys: Sequence[bytes]) -> bool:
+        return not keys or self.datasets.get(dataset, frozenset()).issuperset(keys)
 
     def remember(self, files: Iterable[bytes]) -> None:
         if len(self.files) > _MOST_REMEMBERED_FILES:

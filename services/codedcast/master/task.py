@@ -15,6 +15,7 @@ class Owner(Protocol):
     """What the dispatcher needs of a task's job."""
 
     id: str
+    spec: pb.Open
     functions: Sequence[pb.Function]
 
     def add_counts(self, counts: pb.Counts) -> None:
@@ -52,6 +53,8 @@ class Task:
     given_up: Callable[[], None] | None = None
     """If set, other tasks can stand in for this one. It is then never copied, and if its worker is
     lost it is cancelled, and this is called."""
+    held: Sequence[bytes] = ()
+    """The keys of the files of the job's dataset that its worker must hold."""
 
     def suits(self, worker: Worker) -> bool:
-        return worker.can_run(self.job.functions)
+        return worker.can_run(self.job.functions) and worker.holds(self.job.spec.dataset, self.held)

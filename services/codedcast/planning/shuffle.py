@@ -70,18 +70,29 @@ class Layout:
                 f"{files:,} files × {self.partitions:,} partitions is over the limit of "
                 f"{MOST_VALUES:,} intermediate values"
             )
-        if (pairs := math.comb(n, r) * math.comb(n, s)) > MOST_SUBSET_PAIRS:
-            fits = [
-                (fewer_s, fewer_r)
-                for fewer_s, fewer_r in itertools.product(range(1, s + 1), range(1, r + 1))
-                if math.comb(n, fewer_r) * math.comb(n, fewer_s) <= MOST_SUBSET_PAIRS
-            ]
-            replicas, redundancy = max(fits)
+        if not self.fits:
+            fitting = self.within(n, r)
             raise InputError(
-                f"nodes={n}, redundancy={r} and replicas={s} make {pairs:,} pairs of subsets, and "
-                f"the limit is {MOST_SUBSET_PAIRS:,}; redundancy={redundancy} with "
-                f"replicas={replicas} works"
+                f"nodes={n}, redundancy={r} and replicas={s} make {self._pairs:,} pairs of "
+                f"subsets, and the limit is {MOST_SUBSET_PAIRS:,}; redundancy="
+                f"{fitting.redundancy} with replicas={fitting.replicas} works"
             )
+
+    @property
+    def _pairs(self) -> int:
+        return math.comb(self.nodes, self.redundancy) * math.comb(self.nodes, self.replicas)
+
+    @property
+    def fits(self) -> bool:
+        """Whether the shuffle has few enough pairs of a batch and a group to be planned."""
+        return self._pairs <= MOST_SUBSET_PAIRS
+
+    def within(self, nodes: int, copies: int) -> "Layout":
+        """The nearest layout that fits on `nodes`, and maps each file at most `copies` times."""
+        replicas = range(min(self.replicas, nodes), 0, -1)
+        redundancies = range(min(self.redundancy, copies), 0, -1)
+        smaller = (Layout(nodes, self.partitions, r, s) for s in replicas for r in redundancies)
+        return next((it for it in smaller if it.fits), Layout(nodes, self.partitions, 1, 1))
 
     @property
     def batches(self) -> list[Nodes]:
@@ -102,8 +113,23 @@ class Layout:
         """The batch of each file."""
         return np.arange(files) % len(self.batches)
 
-    def files_of(self, node: int, files: int) -> list[int]:
-        return _indices(_membership(self.nodes, self.redundancy)[node][self.deal(files)])
+    def deal_to_holders(self, holds: Array) -> Array:
+        """A batch for each file whose nodes all have it, given a table of nodes × files.
+
+        The files that have the same holders are dealt in turn to the batches of those nodes.
+        """
+        member = _membership(self.nodes, self.redundancy)
+        patterns, pattern_of = np.unique(holds, axis=1, return_inverse=True)
+        by_pattern = np.argsort(pattern_of.ravel(), kind="stable")
+        ends = np.cumsum(np.bincount(pattern_of.ravel()))[:-1]
+        batch_of = np.empty(holds.shape[1], np.int64)
+        for holders, files in zip(patterns.T, np.split(by_pattern, ends), strict=True):
+            batches = np.flatnonzero(member[holders].sum(axis=0) == self.redundancy)
+            batch_of[files] = batches[(files[0] + np.arange(len(files))) % len(batches)]
+        return batch_of
+
+    def files_of(self, node: int, batch_of: Array) -> list[int]:
+        return _indices(_membership(self.nodes, self.redundancy)[node][batch_of])
 
     def groups_of(self, node: int) -> list[int]:
         return _indices(_membership(self.nodes, self.replicas)[node][: self.partitions])
@@ -170,6 +196,19 @@ class Multicast(NamedTuple):
         return sum(self.rows) - gained // len(self.receivers)
 
 
+class Shuffle(NamedTuple):
+    """The plan of a whole shuffle."""
+
+    coded: bool
+    multicasts: list[Multicast]
+    uncoded_bytes: int
+    """What would be published if each bundle were multicast as it is."""
+
+    @property
+    def size(self) -> int:
+        return sum(sum(it.rows) for it in self.multicasts)
+
+
 def _symbol_bytes(segments: int) -> int:
     """Each segment needs a non-zero element of its own, from GF(2^8) or else GF(2^16)."""
     return 1 if segments < 256 else 2
@@ -182,10 +221,10 @@ def group_sizes(layout: Layout, sizes: Array) -> Array:
     return np.asarray(padded.reshape(len(sizes), padded.shape[1] // count, count).sum(axis=1))
 
 
-def batch_sizes(layout: Layout, sizes: Array) -> dict[tuple[int, int], int]:
+def batch_sizes(layout: Layout, by_group: Array, batch_of: Array) -> dict[tuple[int, int], int]:
     """The bytes that each batch has for each group, where it has any."""
     totals = np.zeros((len(layout.batches), layout.group_count), np.int64)
-    np.add.at(totals, layout.deal(len(sizes)), group_sizes(layout, sizes))
+    np.add.at(totals, batch_of, by_group)
     cells = map(tuple, np.argwhere(totals).tolist())
     return dict(zip(cells, totals[totals > 0].tolist(), strict=True))
 
@@ -237,17 +276,17 @@ def exchange(bundles: list[Bundle], senders: Iterable[int], *, coded: bool) -> I
             yield _mix(sender, mixed)
 
 
-def members_of(bundles: list[Bundle]) -> list[int]:
-    """The set of nodes that exchanges these bundles."""
-    return sorted(bundles[0].holders + bundles[0].needers)
+def plan_shuffle(layout: Layout, by_group: Array, batch_of: Array, scheme: str) -> Shuffle:
+    """`by_group` has the bytes of files × groups. "auto" codes only where that sends fewer."""
+    sets = find_bundles(layout, batch_sizes(layout, by_group, batch_of))
+    uncoded_bytes = sum(bundle.size for bundles in sets for bundle in bundles)
 
+    def plan(coded: bool) -> Shuffle:
+        each = (exchange(it, sorted(it[0].holders + it[0].needers), coded=coded) for it in sets)
+        return Shuffle(coded, list(itertools.chain.from_iterable(each)), uncoded_bytes)
 
-def multicasts(layout: Layout, sizes: Array, *, coded: bool) -> Iterator[Multicast]:
-    """The whole shuffle, for values of `sizes`."""
-    for bundles in find_bundles(layout, batch_sizes(layout, sizes)):
-        yield from exchange(bundles, members_of(bundles), coded=coded)
-
-
-def uncoded_bytes(layout: Layout, sizes: Array) -> int:
-    """What is published if each bundle is multicast as it is."""
-    return sum(it.size for own in find_bundles(layout, batch_sizes(layout, sizes)) for it in own)
+    # With one copy of each file, no receiver has anything to subtract from a mix.
+    if scheme == "uncoded" or (scheme == "auto" and layout.redundancy == layout.replicas == 1):
+        return plan(coded=False)
+    shuffle = plan(coded=True)
+    return shuffle if scheme == "coded" or shuffle.size < uncoded_bytes else plan(coded=False)

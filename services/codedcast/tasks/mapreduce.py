@@ -160,8 +160,7 @@ def reduce_partitions(order: Order) -> Emissions:
     runs = _Runs(view, order.inputs)
     runs.decode(outcome.counts)
     partitions = view.layout.partitions_of(view.node)
-    sizes = view.sizes[:, partitions]
-    form_of = unpack_table(work.form_of, view.layout.partitions)[:, partitions]
+    sizes, form_of = (unpack_table(it, view.file_count) for it in (work.sizes, work.form_of))
     forms, deliver, by_key = list(work.forms), set(work.deliver), work.view.layout.keyed
     # For each group, how far into each file's run the partitions so far have reached.
     reached = {group: np.zeros(len(sizes), np.int64) for group in view.groups}

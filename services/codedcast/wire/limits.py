@@ -18,20 +18,25 @@ def check_count(count: int, most: int, what: str) -> None:
 
 
 def count_files(spec: pb.Open) -> int:
-    return spec.linear.bundling.files or len(spec.files)
+    return spec.linear.bundling.files or len(spec.files) or len(spec.dataset_keys)
 
 
 def check_open(spec: pb.Open) -> None:
     check_job_id(spec.job)
+    if spec.dataset_keys or not spec.dataset:  # Until then, only a dataset's holders know them.
+        _check_files(spec)
+    if spec.linear.users:
+        check_count(len(spec.linear.users), MOST_USER_SERVICES, "user services")
+    elif spec.HasField("linear"):
+        check_count(spec.linear.demands.rows, MOST_HOSTED_USERS, "users")
+
+
+def _check_files(spec: pb.Open) -> None:
     files, per_bundle = count_files(spec), spec.linear.bundling.files_per_bundle or 1
     check_count(files, MOST_FILES, "files")
-    if len(spec.files) != math.ceil(files / per_bundle):
+    if len(spec.files or spec.dataset_keys) != math.ceil(files / per_bundle):
         raise InputError("the bundles do not hold the job's files")
     if len(spec.file_names) not in (0, files):
         raise InputError("every file must have a name, or none")
     if spec.file_params and (spec.params or len(spec.file_params) != files):
         raise InputError("every file must have its own params, or none")
-    if spec.linear.users:
-        check_count(len(spec.linear.users), MOST_USER_SERVICES, "user services")
-    elif spec.HasField("linear"):
-        check_count(spec.linear.demands.rows, MOST_HOSTED_USERS, "users")

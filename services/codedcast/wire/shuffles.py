@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from codedcast.fields import Array
-from codedcast.planning.shuffle import Layout, Multicast, exchange, find_bundles, group_sizes
+from codedcast.planning.shuffle import Layout, Multicast, exchange, find_bundles
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector, unpack_vector
 
@@ -19,8 +19,8 @@ def pack_table(table: Array) -> pb.Vector:
     return pack_vector(table.astype(np.min_scalar_type(table.max(initial=0))))
 
 
-def unpack_table(table: pb.Vector, partitions: int) -> Array:
-    return unpack_vector(table).astype(np.int64).reshape(-1, partitions)
+def unpack_table(table: pb.Vector, rows: int) -> Array:
+    return unpack_vector(table).astype(np.int64).reshape(rows, -1 if rows else 0)
 
 
 class View:
@@ -33,21 +33,17 @@ class View:
     def __init__(self, view: pb.ShuffleView) -> None:
         self.node, self._coded = view.node, view.coded
         layout = self.layout = unpack_layout(view.layout)
-        self.sizes = unpack_table(view.sizes, layout.partitions)
-        self.files = layout.files_of(self.node, len(self.sizes))
-        self.groups = layout.groups_of(self.node)
-        by_group = group_sizes(layout, self.sizes)
-        self.held = by_group[self.files]
+        batch_of = unpack_vector(view.batch_of)
+        self.file_count = len(batch_of)
+        self.files, self.groups = layout.files_of(self.node, batch_of), layout.groups_of(self.node)
+        self.held = unpack_table(view.sizes, len(self.files))
         """The sizes of the runs that the node has mapped: its files × all groups."""
-        self.wanted = by_group[:, self.groups]
-        """The sizes of the runs that the node reduces: all files × its groups."""
         self.runs: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
         """By batch and group, the size of each file's run that is not empty, in file order."""
-        batch_of = layout.deal(len(self.wanted)).tolist()
         for row, group, size in _cells(self.held):
-            self.runs[batch_of[self.files[row]], group][self.files[row]] = size
-        for file, column, size in _cells(self.wanted):
-            self.runs[batch_of[file], self.groups[column]][file] = size
+            self.runs[batch_of.item(self.files[row]), group][self.files[row]] = size
+        for file, column, size in _cells(unpack_table(view.wanted, self.file_count)):
+            self.runs[batch_of.item(file), self.groups[column]][file] = size
         totals = {cell: sum(sizes.values()) for cell, sizes in self.runs.items()}
         self._bundles = find_bundles(layout, totals)
 
