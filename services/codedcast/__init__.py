@@ -14,30 +14,36 @@ from codedcast.errors import (
 from codedcast.release import __version__
 
 if TYPE_CHECKING:
-    from codedcast.api.cluster import Cluster, connect
+    from codedcast.api.cluster import Cluster, connect, join
     from codedcast.api.job import Job
     from codedcast.api.oneshot import mapreduce, run
     from codedcast.api.planner import plan
     from codedcast.api.results import Report, Result, Status
+    from codedcast.api.user import Invitation, User
     from codedcast.data.per_file import per_file
     from codedcast.execution.functions import subfunction
     from codedcast.planning.plan import Plan
+    from codedcast.user.machine import Received
 
 __all__ = [
     "BrokerError",
     "Cluster",
     "Error",
     "InputError",
+    "Invitation",
     "Job",
     "JobCancelledError",
     "JobError",
     "JobTimeoutError",
     "Plan",
+    "Received",
     "Report",
     "Result",
     "Status",
+    "User",
     "__version__",
     "connect",
+    "join",
     "mapreduce",
     "per_file",
     "plan",
@@ -49,6 +55,10 @@ __all__ = [
 _HOMES = {
     "Cluster": "api.cluster",
     "connect": "api.cluster",
+    "join": "api.cluster",
+    "Invitation": "api.user",
+    "User": "api.user",
+    "Received": "user.machine",
     "Job": "api.job",
     "mapreduce": "api.oneshot",
     "run": "api.oneshot",

@@ -14,6 +14,8 @@ class Error(Exception):
     exit_status = 1
     file: str | int | None = None
     """The name or index of the file that failed, if one did."""
+    job: str | None = None
+    """The job's id, where the error comes from a user's `receive`."""
     results: Mapping[Any, Any] = MappingProxyType({})
     """A `Result` of the users who were finished all the same."""
 

@@ -10,8 +10,13 @@ from codedcast.transport.base import LinkChanged, Received, Returned
 from codedcast.transport.memory import MemoryTransport
 from codedcast.transport.rabbitmq import RabbitTransport
 from codedcast.wire import pb
-from codedcast.wire.addresses import MASTER, user_address
+from codedcast.wire.addresses import MASTER, escape
 from codedcast.wire.packet import Packet
+
+
+def user_address(name):
+    return f"user.{escape(name)}.1"
+
 
 WORKER, ANA, BO = "worker.login.1", user_address("ana"), user_address("ana.#*/é")
 

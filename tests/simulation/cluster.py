@@ -3,25 +3,25 @@
 import itertools
 import re
 
-import numpy as np
-
 from codedcast.client.machine import Ask, Submit
 from codedcast.storage.journal import Journal
 from codedcast.wire import pb
-from codedcast.wire.addresses import USER, owner_of, role_of, user_address
+from codedcast.wire.addresses import USER, owner_of, role_of
 from codedcast.wire.arrays import unpack_matrix, unpack_vector
-from tests.simulation.nodes import Client, Master, User, Worker
+from tests.simulation.nodes import Client, Gateway, Master, User, Worker
 
 
 class Cluster:
-    def __init__(self, world, jobs, **master_options):
+    def __init__(self, world, jobs, shared=(), programs=(), **master_options):
+        """Users are private unless `shared`, and run as services unless they are `programs`."""
+        self.shared, self._programs = set(shared), set(programs)
         self.world, self.jobs = world, {job.id: job for job in jobs}
         self.journal, self._master_options = Journal(), master_options
         self.saved = {}
         """By job and user. Like the journal, this outlives any process."""
         self.everyone = []
         self._numbers = itertools.count()
-        self._decodings = {}
+        self._decodings, self._roles_in = {}, {}
         self._banished = set()
         world.watchers.append(self._check_privacy)
         self.start_master()
@@ -39,6 +39,14 @@ class Cluster:
 
     def start_master(self):
         self.master = self._started(Master(self.world, self.journal, **self._master_options))
+        self._standby = self._started(Gateway(self.world, standby=True))
+
+    def kill_master(self):
+        self.master.kill()
+        self._standby.kill()
+
+    def start_gateway(self):
+        return self._started(Gateway(self.world))
 
     def start_worker(self, **options):
         functions = {name: it for job in self.jobs.values() for name, it in job.functions.items()}
@@ -48,18 +56,21 @@ class Cluster:
         def demand_for(invitation):
             return self.jobs[invitation.job].demand_of(name)
 
-        def save(job, result):
-            self.jobs[job].check_row(self.jobs[job].users.index(name), result)
-            self.saved[job, name] = result
+        def keep(received):
+            job = self.jobs[received.job]
+            job.check_row(job.users.index(name), received.value)
+            self.saved[job.id, name] = received.value
 
         if name in self._banished:
             return None
-        return self._started(User(self.world, name, demand_for, save))
+        how = {"shared": name in self.shared, "program": name in self._programs}
+        return self._started(User(self.world, name, demand_for, keep, **how))
 
     def banish(self, name):
         self._banished.add(name)
-        if user := self.world.nodes.get(user_address(name)):
-            user.kill()
+        for user in self.live(User):
+            if user.name == name:
+                user.kill()
 
     def live(self, kind):
         return [node for node in self.world.nodes.values() if isinstance(node, kind)]
@@ -77,7 +88,9 @@ class Cluster:
         """The names of all state that should have gone once every job has ended."""
         master, client = self.master.machine, self.client.machine
         held = {
-            "the master's jobs": master.jobs or master._invited or list(self.journal.open_jobs()),
+            "the master's jobs": master.jobs
+            or master.participants.jobs_of_user
+            or list(self.journal.open_jobs()),
             "the master's tasks": master.dispatcher.entries or master.dispatcher._unplaced,
             "workers' tasks at the master": any(it.tasks for it in master.pool.workers.values()),
             "the journal's writes": master._records._writes,
@@ -93,11 +106,10 @@ class Cluster:
         for user in self.live(User):
             machine = user.machine
             held[f"{user.address}'s jobs"] = (
-                machine._demands
-                or machine._saving
-                or machine._unreleased
-                or machine._receiver.jobs()
+                machine.parts or machine._receiver.jobs() or machine._blobs.jobs
             )
+        for gateway in self.live(Gateway):
+            held[f"{gateway.address}'s jobs"] = gateway.machine.jobs()
         return [name for name, state in held.items() if state]
 
     def drain(self):
@@ -118,8 +130,9 @@ class Cluster:
         if status.state == pb.Status.DONE or status.failed_users:
             for row, user in enumerate(job.users):
                 if user in status.failed_users:
-                    assert user in absent or job.may_overflow(row), f"{user} failed: {errors}"
-                else:
+                    excused = user in absent or job.may_overflow(row) or job.needs_failing_file(row)
+                    assert excused, f"{user} failed: {errors}"
+                elif not (user in self._programs and (user in absent or errors)):
                     assert (job.id, user) in self.saved, f"{user} lacks the result of {job.id}"
         if finished and not errors:
             return "right"
@@ -132,10 +145,17 @@ class Cluster:
     def _check_privacy(self, _sender, to, packet):
         header = packet.header
         if isinstance(header, pb.Assign) and header.HasField("mix"):
-            self._check_private_mixes(header, packet.payload)
+            self._check_mixes(header)
         for address in to:
             if role_of(address) != USER:
                 continue
+            self._check_names(address, packet)
+            if isinstance(header, pb.Pieces | pb.Delivery):
+                assert to == (address,), "leak: one result for several users"
+                continue
+            if owner_of(address) not in self.shared:
+                allowed = pb.Invitation | pb.Release | pb.Admission
+                assert isinstance(header, allowed), "leak: a private user hears mixes"
             if isinstance(header, pb.Decoding | pb.Verdict):
                 own = self.jobs[header.job].users.index(owner_of(address))
                 assert unpack_vector(header.users).tolist() == [own], "leak: another user's row"
@@ -150,20 +170,19 @@ class Cluster:
                 sent = unpack_vector(header.transmissions).tolist()
                 assert heard.issuperset(sent), "leak: another user's transmission"
             else:
-                assert isinstance(header, pb.Verdict | pb.Invitation | pb.Release), "leak"
+                allowed = pb.Verdict | pb.Invitation | pb.Release | pb.Admission
+                assert isinstance(header, allowed), "leak"
 
-    def _check_private_mixes(self, assign, values):
-        """A private user hears only its own files, and shares nothing but raw outputs."""
-        job, mix = self.jobs[assign.job], assign.mix
-        audience_of = unpack_vector(mix.audience_of).tolist()
-        if not (job.private and audience_of):
-            return
-        files = [list(job.request.spec.files).index(key) for key in assign.inputs]
-        weights = unpack_matrix(mix.weights, values)
-        columns, dense = weights.block(np.arange(len(files)))
-        for column, row in zip(columns.tolist(), dense.tolist(), strict=True):
-            terms = {file: weight for file, weight in zip(files, row, strict=True) if weight}
-            audience = [owner_of(it) for it in mix.audiences[audience_of[column]].addresses]
-            for user in job.private.intersection(audience):
-                assert all(job.weights[job.users.index(user)][it] for it in terms), "leak"
-                assert audience == [user] or list(terms.values()) == [1], "leak: a private mix"
+    def _check_names(self, address, packet):
+        own = owner_of(address)
+        names = {user for job in self.jobs.values() for user in job.users}
+        secret = names - {own} - (self.shared if own in self.shared else set())
+        text = str(packet.header) if isinstance(packet.header, pb.Invitation | pb.Release) else ""
+        assert not [name for name in secret if re.search(rf"\b{name}\b", text)], "leak: a name"
+
+    def _check_mixes(self, assign):
+        """No attempt serves both kinds of user."""
+        addresses = [address for it in assign.mix.audiences for address in it.addresses]
+        roles = self._roles_in.setdefault(assign.mix.attempt, set())
+        roles.update(map(role_of, addresses))
+        assert len(roles) <= 1, "leak: a shared user is coded with a private one"

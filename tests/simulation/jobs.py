@@ -24,7 +24,6 @@ class Job:
     """`temper` says how the function behaves on the `odd` files."""
 
     users = ()
-    private = frozenset()
 
     def __init__(self, rng, name, files, temper):
         self.rng, self.id, self.temper = rng, name, temper or rng.choice(_TEMPERS)
@@ -72,7 +71,6 @@ class Linear(Job):
         self.kind = kind or rng.choice([*_FLOATS, "int", "large int", "large int", *_ORDERS])
         self.field = "real" if self.kind in _FLOATS else self.kind.removeprefix("large ")
         self.users = list(users)
-        self.private = {user for user in users if rng.random() < 0.2}
         self.outputs = [[self._output() for _ in range(_VARIANTS)] for _ in self.files]
         rows = len(users) or rng.randint(1, 5)
         empty = 0 if size else 0.08
@@ -134,6 +132,9 @@ class Linear(Job):
         for picked in self.evaluations():
             yield [(weight, self.outputs[file][picked[file]]) for file, weight in wanted]
 
+    def needs_failing_file(self, row):
+        return self.temper == "failing" and any(self.weights[row][file] for file in self.odd)
+
     def may_overflow(self, row):
         size = int(np.prod(self.shape))
         sums = (oracles.exact_sum("int", terms, size) for terms in self._terms(row))
@@ -143,7 +144,7 @@ class Linear(Job):
         row = np.array(self.weights[self.users.index(user)])
         files = np.flatnonzero(row)
         weights = Rows(row[files], files, np.array([0, len(files)]), (1, len(row)))
-        return pb.Demand(weights=pack_matrix(weights), private=user in self.private)
+        return pb.Demand(weights=pack_matrix(weights))
 
     def check_row(self, row, result):
         right = result.shape == self.shape and any(

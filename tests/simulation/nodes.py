@@ -6,6 +6,7 @@ from collections import Counter
 
 from codedcast.client.machine import Answered, Arrived, ClientMachine, Finished, Updated
 from codedcast.execution.calls import guarded
+from codedcast.gateway.machine import GatewayMachine
 from codedcast.master.machine import MasterMachine
 from codedcast.runtime.machine import Bug, Completed, Compute, Store, outcome_of
 from codedcast.runtime.metrics import Meter
@@ -15,9 +16,9 @@ from codedcast.storage.library import DurableStore
 from codedcast.tasks.order import Progress, Run
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
-from codedcast.user.machine import Ended, Invited, UserMachine
+from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine
 from codedcast.wire import pb
-from codedcast.wire.addresses import MASTER, user_address
+from codedcast.wire.addresses import MASTER, escape
 from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
 
 
@@ -175,15 +176,39 @@ class Worker(Node):
         self.later(grace, self.kill)
 
 
-class User(Node):
-    def __init__(self, world, name, demand_for, save):
-        self.name, self.ended = name, {}
-        machine = UserMachine(world.settings, Tally(), demand_for, save)
-        super().__init__(world, user_address(name), machine, world.settings.heartbeat)
-        self.performers |= {Invited: lambda _: None, Ended: self._on_ended}
+class Gateway(Node):
+    def __init__(self, world, standby=False):
+        machine = GatewayMachine(world.settings, Tally(), standby=standby)
+        address = f"gateway.staff.g{next(world.numbers)}"
+        super().__init__(world, address, machine, world.settings.heartbeat)
 
-    def _on_ended(self, ended):
-        self.ended[ended.job] = ended.error
+
+class User(Node):
+    """`keep` gets each result. A `program` takes its results only after a while."""
+
+    def __init__(self, world, name, answerer, keep, *, shared=False, program=False):
+        self.name, self.errors, self.refused = name, {}, False
+        self._keep = keep if program else None
+        save = None if program else keep
+        machine = UserMachine(world.settings, Tally(), answerer, save, shared=shared)
+        address = f"user.{escape(name)}.{next(world.numbers):06}"
+        super().__init__(world, address, machine, world.settings.heartbeat)
+        self.performers |= {Admitted: self._on_admitted, HandOver: self._on_hand_over}
+
+    def _on_admitted(self, admitted):
+        if admitted.error:
+            self.refused = True
+            self.kill()
+
+    def _on_hand_over(self, handed):
+        if isinstance(handed.outcome, Exception):
+            self.errors[handed.job] = handed.outcome
+        elif self._keep:
+            self.later(self.world.random.uniform(0, 3), self._take, handed.outcome)
+
+    def _take(self, received):
+        self._keep(received)
+        self.feed(Taken(received.job))
 
 
 class Client(Node):

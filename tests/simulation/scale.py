@@ -19,7 +19,7 @@ from codedcast.storage.journal import Journal
 from codedcast.transport.base import Received
 from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix
-from tests.simulation.nodes import Client, Master, User, Worker
+from tests.simulation.nodes import Client, Gateway, Master, User, Worker
 from tests.simulation.world import World
 
 _USERS_PER_WORKER = _FILES_PER_WORKER = 10
@@ -65,6 +65,7 @@ class Run:
         world.watchers.append(self._count)
         journal = Journal()
         self.master, client = TimedMaster(world, journal), Client(world, "ann")
+        Gateway(world)
         functions = {"sim:ramp": lambda _, file: np.arange(_LENGTH) * (file + 1.0)}
         staff = [Worker(world, number, functions) for number in range(workers)]
         names = [f"user-{number}" for number in range(workers * _USERS_PER_WORKER)]
@@ -99,13 +100,13 @@ class Run:
         )
         slope = sum(weight * (file + 1) for weight, file in zip(weights, files, strict=True))
 
-        def save(_job, result):
+        def save(received):
+            result = received.value
             assert np.abs(result - np.arange(_LENGTH) * slope).max() <= 1e-12 * _LENGTH * slope
             self._right.add(name)
 
-        User(
-            world, name, lambda _: pb.Demand(weights=pack_matrix(row), private=self._private), save
-        )
+        demand = pb.Demand(weights=pack_matrix(row))
+        User(world, name, lambda _: demand, save, shared=not self._private)
 
     def _count(self, _sender, to, packet):
         kind = type(packet.header).__name__

@@ -7,7 +7,7 @@ from codedcast.runtime.settings import Settings
 from codedcast.wire import pb
 from tests.simulation.cluster import Cluster
 from tests.simulation.jobs import STALE, Linear, MapReduce
-from tests.simulation.nodes import User, Worker
+from tests.simulation.nodes import Gateway, User, Worker
 from tests.simulation.world import LONGEST_DELAY, Weather, World
 
 # Every fault but a long outage is over before anybody's patience, so it excuses no failure.
@@ -69,11 +69,17 @@ class Storm:
 
     def kill_master(self, seconds):
         if self._cluster.master.alive:
-            self._cluster.master.kill()
+            self._cluster.kill_master()
             self._world.after(seconds, self._cluster.start_master)
 
     def fail_disk(self, seconds):
         self._cluster.master.disk_fails_until = self._world.now + seconds
+
+    def kill_gateway(self, seconds):
+        gateways = [it for it in self._cluster.live(Gateway) if not it.machine._standby]
+        if gateways:
+            self._random.choice(gateways).kill()
+            self._world.after(seconds, self._cluster.start_gateway)
 
     def kill_user(self, seconds):
         if user := self._any(User):
@@ -112,6 +118,8 @@ def _populate(cluster):
         start_worker(cluster)
     if rng.random() < 0.15:
         start_worker(cluster, STALE)
+    for _ in range(rng.choice([0, 1, 1, 2])):
+        cluster.start_gateway()
     users = sorted({user for job in cluster.jobs.values() for user in job.users})
     absent = [user for user in users if rng.random() < 0.02]
     for user in users:
@@ -165,7 +173,10 @@ def run_schedule(seed, watcher=None):
     rng = world.random
     world.watchers += [lambda *sent: watcher(world.now, *sent)] if watcher else []
     jobs = [_draw_job(rng, f"j{number}") for number in range(rng.choice([1, 1, 2, 3]))]
-    with Cluster(world, jobs, budget=rng.choice([0, 1 << 30])) as cluster:
+    sharing = rng.choice([0, 0.6, 0.6, 1])
+    shared = [user for user in _USERS if rng.random() < sharing]
+    programs = [user for user in _USERS if rng.random() < 0.3]
+    with Cluster(world, jobs, shared, programs, budget=rng.choice([0, 1 << 30])) as cluster:
         absent = _populate(cluster)
         for job in jobs:
             _submit(cluster, job, absent)

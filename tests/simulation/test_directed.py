@@ -21,7 +21,7 @@ from codedcast.wire.blobs import Blob, pieces
 from codedcast.wire.packet import Packet
 from tests.simulation.cluster import Cluster
 from tests.simulation.jobs import DEADLINE, STALE, Linear, MapReduce
-from tests.simulation.nodes import Client, Worker
+from tests.simulation.nodes import Client, User, Worker
 from tests.simulation.world import World
 
 SETTINGS = dataclasses.replace(Settings(), chunk_bytes=48, piece_bytes=96)
@@ -112,7 +112,7 @@ def test_running_tasks_stop_at_once_and_for_good(deploy, how):
         cluster.ask(pb.Cancel(job=job.id))
     cluster.world.run(1)
     assert not any(worker.runs for worker in cluster.live(Worker))
-    cluster.master.kill()
+    cluster.kill_master()
     cluster.start_master()
     cluster.master.feed(Received(cluster.client.address, Packet(job.request.spec)))
     cluster.world.run(5)
@@ -200,7 +200,7 @@ def test_a_job_ends_even_if_no_payload_ever_arrives(deploy, kind, monkeypatch):
     publish = cluster.world.publish
 
     def lose_results(sender, to, *message):
-        if not (isinstance(sender, Worker) and to[0].startswith(("user", "client"))):
+        if not (isinstance(sender, Worker) and to[0].startswith(("user", "client", "gateway"))):
             publish(sender, to, *message)
 
     monkeypatch.setattr(cluster.world, "publish", lose_results)
@@ -258,7 +258,7 @@ def test_a_restarted_master_waits_for_workers_to_return(deploy, users):
     cluster = deploy(job, workers=0, users=users)
     cluster.submit(job)
     cluster.world.run(2)
-    cluster.master.kill()
+    cluster.kill_master()
     cluster.start_master()
     cluster.world.after(SETTINGS.outage / 2, cluster.start_worker)
     assert ends_right(cluster, job)
@@ -348,13 +348,13 @@ def test_a_journal_of_a_newer_format_is_refused(tmp_path):
 
 def test_senseless_messages_are_counted_and_harm_no_job(deploy):
     job = linear(users=["ann", "bob"])
-    cluster = deploy(job, workers=0, users=job.users)
+    cluster = deploy(job, workers=0, users=job.users, shared=job.users)
     worker = cluster.start_worker()
     worker.pace = 3
     cluster.submit(job)
     assert cluster.world.run_until(lambda: worker.runs)
     task, held = next(iter(worker.machine.tasks.items()))
-    mix, ann = held.assign.mix, cluster.world.nodes["user.ann"]
+    mix, ann = held.assign.mix, cluster.live(User)[0]
     (decoder,) = ann.machine._receiver._decoders.values()
     own = pack_vector(decoder.lacking()[:1])
     stamp, junk = pack_vector(np.zeros(1, np.uint64)), pb.Vector(dtype="?!", data=b"123")

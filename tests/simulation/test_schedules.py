@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from codedcast.decoding.decoder import Decoder
-from codedcast.master import invited
+from codedcast.master import invitations
 from codedcast.master.evidence import Evidence
 from codedcast.master.mixes import SumAttempt
 from codedcast.master.pool import link_rate
@@ -109,7 +109,7 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"private": True}, {"killed": 0.5}], ids=str)
 def test_traffic_grows_no_faster_than_the_deployment(options, monkeypatch):
-    monkeypatch.setattr(invited, "_USERS_NAMED", 50)
+    monkeypatch.setattr(invitations, "_USERS_NAMED", 50)
     small, large = Run(10, **options), Run(50, **options)
     for run in small, large:
         for periodic in "Presence", "Heartbeat", "Query", "Status":

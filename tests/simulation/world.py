@@ -33,6 +33,7 @@ class World:
         self.settings = settings
         self.now = 0.0
         self.nodes = {}
+        self.numbers = itertools.count()
         self.weather = None
         self.watchers = []
         """Each is called with the sender, the recipients and the packet of every publish."""

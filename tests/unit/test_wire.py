@@ -70,6 +70,6 @@ def test_a_block_of_a_matrix_is_its_dense_transpose(density):
 @seeded
 @given(st.text(min_size=1, max_size=12) | st.sampled_from(["a.b", "#", "*", "../x", "%2E"]))
 def test_a_name_stays_text_in_an_address(name):
-    address = addresses.user_address(name)
-    assert (addresses.owner_of(address), address.count(".")) == (name, 1)
+    address = addresses.fresh_address(addresses.USER, name)
+    assert (addresses.owner_of(address), address.count(".")) == (name, 2)
     assert not set(address) & set("#*/ ")

@@ -24,9 +24,10 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
+from codedcast.transport.base import Transport
 from codedcast.transport.memory import Hub, MemoryTransport
 from codedcast.wire import pb
-from codedcast.wire.addresses import CLIENT, MASTER, WORKER, fresh_address
+from codedcast.wire.addresses import CLIENT, GATEWAY, MASTER, USER, WORKER, fresh_address
 
 Function = UserFunction | str
 
@@ -53,6 +54,8 @@ class Backend(Protocol):
 
     async def wait_until_ready(self) -> None: ...
 
+    def transport_for_user(self, name: str) -> Transport: ...
+
     def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
         """Name a job's functions as the workers know them."""
 
@@ -69,6 +72,7 @@ def cores() -> int:
 class Embedded:
     def __init__(self, workers: int | None) -> None:
         from codedcast.execution.threads import ThreadRunners
+        from codedcast.gateway.machine import GatewayMachine
         from codedcast.master.machine import MasterMachine
         from codedcast.storage.journal import Journal
         from codedcast.worker.machine import WorkerMachine
@@ -77,11 +81,16 @@ class Embedded:
         self._count = min(cores(), MOST_EMBEDDED_WORKERS) if workers is None else workers
         if not (isinstance(self._count, int) and 1 <= self._count <= MOST_EMBEDDED_WORKERS):
             raise InputError(f"workers must be from 1 to {MOST_EMBEDDED_WORKERS}, not {workers!r}")
-        hub: Hub = {}
+        hub = self._hub = Hub()
+        self._finished: set[str] = set()
         self._runners = ThreadRunners()
         self._master = MasterMachine(_EMBEDDED, Meter(), Journal(), self._store(), first_id=1)
         self.client = ClientService(_EMBEDDED, MemoryTransport(hub, f"{CLIENT}.embedded.0"))
-        self.services: Sequence[Service] = [Service(self._master, MemoryTransport(hub, MASTER))] + [
+        gateway = GatewayMachine(_EMBEDDED, Meter())
+        self.services: Sequence[Service] = [
+            Service(self._master, MemoryTransport(hub, MASTER)),
+            Service(gateway, MemoryTransport(hub, f"{GATEWAY}.embedded.0")),
+        ] + [
             WorkerService(
                 WorkerMachine(_EMBEDDED, Meter(), self._store(), None, _EMBEDDED_SLOTS),
                 MemoryTransport(hub, f"{WORKER}.embedded.{number}"),
@@ -99,29 +108,53 @@ class Embedded:
         while len(self._master.pool.workers) < self._count:
             await asyncio.sleep(0)
 
+    def transport_for_user(self, name: str) -> Transport:
+        return MemoryTransport(self._hub, fresh_address(USER, name))
+
+    def _forget(self, job: str) -> None:
+        """A job that has ended may still serve a user who joins again, and needs its function."""
+        self._finished.add(job)
+        for name in list(self._finished):
+            kept = self._master.jobs.get(name)
+            if not (kept and kept.outlives_client) and name in self._finished:
+                self._finished.discard(name)
+                self._runners.forget(name)
+
     def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
         found = [import_function(it) if isinstance(it, str) else it for it in functions]
         for function in found:
             _check_callable(function)
         name = job.id  # A callback that held the job would keep its results until a collection.
         shared = self._runners.share(name, found)
-        job.add_done_callback(lambda _: self._runners.forget(name))
+        job.add_done_callback(lambda _: self._forget(name))
         return [
             pb.Function(name=name_of(it.function), version=str(id(it.function)), seed=it.seed)
             for it in shared
         ]
 
 
+def broker_transport(
+    url: str, ca_file: str | None, role: str, name: str | None = None
+) -> Transport:
+    """With no `name`, it speaks under the URL's login."""
+    from codedcast.transport.amqp import Broker
+    from codedcast.transport.rabbitmq import RabbitTransport
+
+    broker = Broker(url, ca_file or os.environ.get("CODEDCAST_CA_FILE"))
+    return RabbitTransport(broker, fresh_address(role, broker.login if name is None else name))
+
+
 class Remote:
+    """A broker, whose master and workers are other processes."""
+
     services: Sequence[Service] = ()
 
     def __init__(self, url: str, ca_file: str | None) -> None:
-        from codedcast.transport.amqp import Broker
-        from codedcast.transport.rabbitmq import RabbitTransport
+        self._url, self._ca_file = url, ca_file
+        self.client = ClientService(Settings(), broker_transport(url, ca_file, CLIENT))
 
-        broker = Broker(url, ca_file or os.environ.get("CODEDCAST_CA_FILE"))
-        transport = RabbitTransport(broker, fresh_address(CLIENT, broker.login))
-        self.client = ClientService(Settings(), transport)
+    def transport_for_user(self, name: str) -> Transport:
+        return broker_transport(self._url, self._ca_file, USER, name)
 
     async def wait_until_ready(self) -> None:
         pass

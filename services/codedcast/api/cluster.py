@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, Unpack
 
 from codedcast.api import requests
-from codedcast.api.backends import Backend, Embedded, Function, Remote
+from codedcast.api.backends import Backend, Embedded, Function, Remote, broker_transport
 from codedcast.api.job import Job
 from codedcast.api.results import Status, unpack_status
+from codedcast.api.user import User
 from codedcast.client.machine import Submit
 from codedcast.errors import Error, InputError, JobError
 from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, accepts
 from codedcast.transport.base import run_loop
+from codedcast.user.machine import Received
 from codedcast.wire import pb
-from codedcast.wire.addresses import check_job_id
+from codedcast.wire.addresses import USER, check_job_id
 from codedcast.wire.fragments import check_job_size
 
 
@@ -36,6 +38,39 @@ def connect(
     return Cluster(Remote(url, ca_file))
 
 
+def join(
+    url: "str | Cluster",
+    name: str | None = None,
+    demand: object = None,
+    *,
+    shared: bool = False,
+    long: str | Sequence[str] | None = None,
+    save: Callable[[Received], object] | None = None,
+    ca_file: str | None = None,
+) -> User:
+    """Take part, as one user, in every job that invites `name`.
+
+    Args:
+        url: a broker's URL, or a cluster, which may be an embedded one.
+        name: by default the URL's login.
+        demand: this user's weights in any form, or a function that gets each `Invitation` and
+            returns them. None declines a job.
+        shared: decode here, from mixes that reveal other shared users' results, and reveal this
+            one's to them. By default the user is private, and gets its own result alone.
+        long: the user, file and weight columns, if the weights are a long table.
+        save: called with each result before the job counts it as delivered.
+        ca_file: the authority of an `amqps://` broker, if the system does not know it.
+    """
+    if not isinstance(url, str | Cluster) or not isinstance(name, str | None):
+        raise InputError("give a broker's URL or a cluster, and the user's name as text")
+    if isinstance(url, str):
+        transport = broker_transport(url, ca_file, USER, name)
+        return User(transport, demand, shared=shared, long=long, save=save)._wait_until_joined()
+    if name is None:
+        raise InputError("to join a cluster, give the user's name")
+    return url.join(name, demand, shared=shared, long=long, save=save)
+
+
 def _takes_one_argument(function: Function) -> bool:
     if not inspect.isfunction(function):
         return False
@@ -51,6 +86,7 @@ class Cluster:
         self._lock = threading.Lock()
         self._closed, self._process = False, os.getpid()
         self._hosted: set[Job] = set()
+        self._users: set[User] = set()
         self._thread = threading.Thread(target=self._serve, name="codedcast", daemon=True)
         self._thread.start()
         try:
@@ -100,13 +136,11 @@ class Cluster:
         function: Function | None = None,
         **options: Unpack[OpenOptions],
     ) -> Job:
-        """Open a job for user services, which send their own demands and keep their results.
+        """Open a job for users who send their own demands and keep their results. See `join`.
 
         Returns once the master has the job, which then goes on without this client. A user who is
         absent for `deadline` seconds is left out. The job's result holds only a report.
         """
-        if isinstance(self._backend, Embedded):
-            raise InputError("user services need a broker; embedded, use `submit`")
         self._check_may_wait()
         request = requests.invited_request(users, files, function is not None, options)
         job = self._start(request, [] if function is None else [function])
@@ -114,6 +148,32 @@ class Cluster:
         if job.done():
             job.result()
         return job
+
+    def join(
+        self,
+        name: str,
+        demand: object = None,
+        *,
+        shared: bool = False,
+        long: str | Sequence[str] | None = None,
+        save: Callable[[Received], object] | None = None,
+    ) -> User:
+        """Take part as a user until it or this cluster is closed. See `codedcast.join`."""
+        self._check_may_wait()
+        if self._closed:
+            raise InputError("this cluster has been closed")
+        user = User(
+            self._backend.transport_for_user(name),
+            demand,
+            shared=shared,
+            long=long,
+            save=save,
+            settings=self._client.machine.effects.settings,
+            launch=lambda serve: self._call(asyncio.ensure_future, serve),
+        )
+        self._users.add(user)
+        user._ended.add_done_callback(lambda _: self._users.discard(user))
+        return user._wait_until_joined()
 
     @accepts(MapReduceOptions)
     def mapreduce(
@@ -149,7 +209,7 @@ class Cluster:
             job.set_running_or_notify_cancel()
             self._client.call_from_thread(self._client.cancel, job)
 
-    def _call(self, method: Callable[..., None], *arguments: object) -> None:
+    def _call(self, method: Callable[..., Any], *arguments: object) -> None:
         self._check_process()
         with self._lock:
             if self._closed:
@@ -197,6 +257,8 @@ class Cluster:
             return
         for job in list(self._hosted):
             job.cancel()
+        for user in list(self._users):
+            user.close()
         with self._lock:
             self._closed = True
             self._client.call_from_thread(self._client.stopping.set)

@@ -39,6 +39,8 @@ class Report:
     alternatives: dict[str, int]
     reason: str
     """Why this plan was chosen, where no limits were given."""
+    declined: tuple[str, ...]
+    """The invited users who chose not to take part."""
 
     def _best_uncoded(self) -> str:
         rates = {
@@ -83,6 +85,7 @@ def unpack_report(report: pb.Report) -> Report:
         "workers": report.workers,
         "alternatives": dict(sorted(report.alternatives.items())),
         "reason": report.reason,
+        "declined": tuple(report.declined),
     }
     if report.scheme not in SHUFFLE_SCHEMES:
         return Report(**common)

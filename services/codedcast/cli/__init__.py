@@ -26,7 +26,7 @@ def commands() -> None:
 
 for _command in (
     *(jobs.demo, plan.plan, jobs.run, jobs.mapreduce),
-    *(services.master, services.worker, services.user),
+    *(services.master, services.worker, services.gateway, services.user),
     *(operations.open_job, operations.status, operations.cancel),
     *(accounts.accounts, doctor.doctor),
 ):

@@ -10,11 +10,12 @@ import click
 
 from codedcast.cli import options
 from codedcast.cli.options import PATH, option
-from codedcast.errors import InputError
+from codedcast.errors import Error, InputError
 from codedcast.options import PlanOptions
 from codedcast.runtime.cores import thread_variables
 
 if TYPE_CHECKING:
+    from codedcast.api.user import Invitation
     from codedcast.runtime.service import Service
 
 _GIB = 1 << 30
@@ -30,10 +31,16 @@ service_options = options.together(
 cache_option = option(
     "--cache-gib", type=click.FloatRange(0), default=4.0, help="Files to keep for later jobs."
 )
+memory_option = option(
+    "--memory-gib",
+    type=click.FloatRange(0),
+    default=1.0,
+    help="For private users' sums. Past it they go to TMPDIR.",
+)
 
 
 class _Process:
-    """What all three services do before and after their own part."""
+    """What every service does before and after their own part."""
 
     def __init__(
         self,
@@ -54,14 +61,25 @@ class _Process:
         # This process is ours. pika logs a traceback for each failure that we report in one line.
         logging.getLogger("pika").setLevel(logging.CRITICAL)
         self.broker = Broker(broker, ca_file)
-        self.meter = monitoring.PrometheusMeter(master=role == "master")
-        self._service: Service | None = None
+        self.meter = monitoring.PrometheusMeter(role)
+        self.service: Service | None = None
         probes = {
-            "/healthz": lambda: not self._service or self._service.is_alive(),
-            "/readyz": lambda: bool(self._service and self._service.is_ready()),
+            "/healthz": lambda: not self.service or self.service.is_alive(),
+            "/readyz": lambda: bool(self.service and self.service.is_ready()),
         }
         if metrics_port is not None:
             monitoring.serve(metrics_host, metrics_port, self.meter, probes)
+
+    def gateway(self, memory_gib: float, *, standby: bool) -> "Service":
+        from codedcast.gateway.machine import GatewayMachine
+        from codedcast.runtime.service import Service
+        from codedcast.runtime.settings import Settings
+        from codedcast.transport.rabbitmq import RabbitTransport
+        from codedcast.wire.addresses import GATEWAY, fresh_address
+
+        machine = GatewayMachine(Settings(), self.meter, int(memory_gib * _GIB), standby=standby)
+        address = fresh_address(GATEWAY, self.broker.login)
+        return Service(machine, RabbitTransport(self.broker, address))
 
     def serve(self, service: "Service") -> None:
         import asyncio
@@ -71,7 +89,7 @@ class _Process:
                 asyncio.get_running_loop().add_signal_handler(number, service.stopping.set)
             await service.run()
 
-        self._service = service
+        self.service = service
         asyncio.run(until_signalled())
 
 
@@ -80,22 +98,41 @@ class _Process:
 @option("--state", type=PATH, required=True, help="The folder that keeps jobs and files.")
 @option("--trust", multiple=True, metavar="LOGIN", help="A login that may speak for any user.")
 @cache_option
-def master(state: Path, trust: tuple[str, ...], cache_gib: float, **shared: Any) -> None:
+@memory_option
+def master(
+    state: Path, trust: tuple[str, ...], cache_gib: float, memory_gib: float, **shared: Any
+) -> None:
     """Plan jobs and see them through. A broker has one master.
+
+    It also decodes for private users while no gateway runs.
 
     \b
     Example:
       codedcast master --broker amqp://localhost --state state/
     """
     process = _Process("master", **shared)
-    from codedcast.master.service import durable_master
-    from codedcast.runtime.service import Service
+    from codedcast.master.service import MasterService, durable_master
     from codedcast.transport.rabbitmq import RabbitTransport
     from codedcast.wire.addresses import MASTER
 
     operators = {process.broker.login, *trust}
     with durable_master(state, process.meter, int(cache_gib * _GIB), operators) as machine:
-        process.serve(Service(machine, RabbitTransport(process.broker, MASTER, trust)))
+        transport = RabbitTransport(process.broker, MASTER, trust)
+        process.serve(MasterService(machine, transport, process.gateway(memory_gib, standby=True)))
+
+
+@click.command()
+@service_options
+@memory_option
+def gateway(memory_gib: float, **shared: Any) -> None:
+    """Decode for private users, and send each its own result. Several share the users.
+
+    \b
+    Example:
+      codedcast gateway --broker amqp://localhost
+    """
+    process = _Process("gateway", **shared)
+    process.serve(process.gateway(memory_gib, standby=False))
 
 
 @click.command()
@@ -146,9 +183,15 @@ def worker(
 @service_options
 @option("--name", required=True, help="The name by which jobs invite this user.")
 @option("--demand", type=PATH, required=True, help="This user's weights. Read for each job.")
-@option("--out", type=PATH, required=True, help="The folder for results, one JOB.npy each.")
+@option("--out", type=PATH, required=True, help="The folder for results, JOB.npy or JOB.npz.")
 @options.job_options(PlanOptions, "long")
-@option("--private", is_flag=True, help="Be served uncoded and alone.")
+@option("--private", is_flag=True, help="Get this user's own result alone. This is the default.")
+@option(
+    "--shared",
+    "consents",
+    is_flag=True,
+    help="Decode here. Shared users can work out each other's results.",
+)
 @option("--once", is_flag=True, help="Exit after one job, and print its result's path.")
 @option("--keep", type=click.IntRange(1), help="Delete all results but this many of the newest.")
 def user(
@@ -157,6 +200,7 @@ def user(
     out: Path,
     long: str | None,
     private: bool,
+    consents: bool,
     once: bool,
     keep: int | None,
     **shared: Any,
@@ -168,19 +212,36 @@ def user(
       codedcast user --broker amqp://localhost --name ana --demand ana.csv --out results/
     """
     process = _Process("user", **shared)
+    from codedcast.api.user import User
+    from codedcast.runtime.service import log
     from codedcast.transport.rabbitmq import RabbitTransport
-    from codedcast.user.service import UserService, results_folder
-    from codedcast.wire.addresses import user_address
+    from codedcast.user.folder import ResultsFolder
+    from codedcast.wire.addresses import USER, fresh_address
+
+    def answer(invitation: "Invitation") -> Path:
+        others = f" with {', '.join(map(repr, invitation.users))}" if invitation.users else ""
+        label = f" ({invitation.label!r})" if invitation.label else ""
+        function = invitation.function or "no function"
+        log.info("%r: invited to job %s%s%s", function, invitation.job, label, others)
+        return demand
 
     if not demand.is_file():
         raise InputError(f"there is no demand file at {demand}")
-    transport = RabbitTransport(process.broker, user_address(name))
-    service = UserService(
-        transport, process.meter, demand, out, long=long, private=private, once=once, keep=keep
-    )
-    with results_folder(out):
-        process.serve(service)
-    if ended := service.ended:
-        if ended.error:
-            raise ended.error
-        click.echo(service.path_of(ended.job))
+    transport = RabbitTransport(process.broker, fresh_address(USER, name))
+    folder = ResultsFolder(out, keep)
+    how: dict[str, Any] = {"shared": consents and not private, "long": long, "meter": process.meter}
+    signal.signal(signal.SIGINT, lambda *_: sys.exit(0))
+    with folder.locked(), User(transport, answer, save=folder.save, **how) as me:
+        process.service = me._service
+        while True:
+            try:
+                job = me.receive().job
+            except Error as error:
+                if once or error.job is None:
+                    raise
+                log.warning("job %s failed: %s", error.job, error)
+                continue
+            log.info("job %s is done: %s", job, folder.path_of(job))
+            if once:
+                click.echo(folder.path_of(job))
+                return

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import random
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -14,6 +13,7 @@ from codedcast.master.intake import Intake
 from codedcast.master.invited import InvitedJob
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mapreduce import MapReduceJob
+from codedcast.master.participants import Participants
 from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool
 from codedcast.master.records import Records
@@ -27,7 +27,7 @@ from codedcast.storage.blobs import BlobStore
 from codedcast.storage.journal import Journal
 from codedcast.transport.base import LinkChanged, Mismatched, Returned
 from codedcast.wire import pb
-from codedcast.wire.addresses import CLIENT, USER, WORKER, label_of, owner_of
+from codedcast.wire.addresses import CLIENT, GATEWAY, USER, WORKER, label_of, owner_of
 from codedcast.wire.limits import MOST_ACTIVE_JOBS
 from codedcast.wire.packet import MalformedError, Packet
 from codedcast.wire.problems import to_problem
@@ -38,6 +38,7 @@ _LABELS = {
     "jobs": ("done", "failed", "cancelled"),
     "repairs": (
         "lost_worker",
+        "lost_gateway",
         "slow_worker",
         "lost_data",
         "failure",
@@ -76,7 +77,7 @@ class MasterMachine(Machine):
         self._scheduling = Scheduling(effects, self.pool, self.dispatcher, attempt_ids)
         self._plans = Plans()
         self.jobs: dict[str, Job[Any]] = {}
-        self._invited: dict[str, dict[str, InvitedJob]] = defaultdict(dict)
+        self.participants = Participants(effects, self._records, self._step)
         self._pulse = Every(self.effects, settings.heartbeat)
         for name, labels in _LABELS.items():
             for label in labels:
@@ -84,19 +85,18 @@ class MasterMachine(Machine):
         self.events |= {
             Tick: self._on_tick,
             LinkChanged: self._on_link,
-            Returned: self._on_returned,
+            Returned: lambda it: self._lose(it.address),
             Mismatched: lambda it: self.pool.note_mismatch(
                 it.sender, it.protocol, self.effects.uptime
             ),
         }
-        self.messages = {
+        self.messages = self.participants.messages | {
             (CLIENT, pb.Open): self._on_open,
             (CLIENT, pb.Pieces): self._intake.on_pieces,
             (CLIENT, pb.Query): self._on_query,
             (CLIENT, pb.Cancel): self._on_cancel,
             (CLIENT, pb.Receipt): self._on_receipt,
-            (USER, pb.Presence): self._on_presence,
-            (USER, pb.Demand): self._on_demand,
+            (GATEWAY, pb.Receipt): self._on_receipt,
             (USER, pb.Receipt): self._on_receipt,
             (WORKER, pb.Heartbeat): self._on_heartbeat,
             (WORKER, pb.Need): lambda sender, it: self.dispatcher.on_need(sender, it.header),
@@ -107,7 +107,7 @@ class MasterMachine(Machine):
         while self._saved_jobs:
             saved = self._saved_jobs.pop(0)
             saved.spec.resumed = True
-            job = InvitedJob(self._scheduling, self._records, saved.client, saved.spec, self._plans)
+            job = self._invited_job(saved.client, saved.spec)
             self._register(job)
             self._step(job, functools.partial(job.restore, saved))
 
@@ -121,7 +121,7 @@ class MasterMachine(Machine):
         for job in list(self.jobs.values()):
             self._step(job, job.tick)
         if self._pulse.is_due():
-            self._watch_workers()
+            self._watch_peers()
             self._records.flush()
             self._intake.tidy(job.blobs() for job in self.jobs.values())
             self._measure()
@@ -132,34 +132,35 @@ class MasterMachine(Machine):
             job.guard(step)
         if job.closed.is_set() and job.id in self.jobs:
             del self.jobs[job.id]
-            for address in job.user_at if isinstance(job, InvitedJob) else ():
-                del self._invited[address][job.id]
-                if not self._invited[address]:
-                    del self._invited[address]
+            self.participants.discard(job.id)
 
-    def _watch_workers(self) -> None:
+    def _watch_peers(self) -> None:
         settings = self.effects.settings
-        for worker in list(self.pool.workers.values()):
-            silence = self.effects.uptime - worker.heard
+        self.participants.directory.expire()
+        for peer in [*self.pool.workers.values(), *self.participants.gateways.workers.values()]:
+            silence = self.effects.uptime - peer.heard
             if silence > settings.lease:
-                self.dispatcher.lose(self.pool.workers.pop(worker.address))
+                self._lose(peer.address)
             elif silence > 1.5 * settings.heartbeat:
                 # This comes back if its queue has gone with it, and reveals a broker's alarm.
-                self.effects.send(worker.address, pb.Drop())
+                self.effects.send(peer.address, pb.Drop())
 
     def _measure(self) -> None:
-        gauge, jobs = self.effects.meter.gauge, self.jobs.values()
+        gauge, jobs = self.effects.meter.gauge, [it for it in self.jobs.values() if not it.ending]
         running = [job for job in jobs if job.begun]
         starved = sum(job.lacks_workers() for job in jobs if not job.begun)
         gauge("workers", len(self.pool.eligible(())))
+        gateways = self.participants.gateways.workers.values()
+        gauge("gateways", sum(not it.heartbeat.standby for it in gateways))
         gauge("backlog", len(self.dispatcher.entries) + starved)
         gauge("active_jobs", len(running), "running")
         gauge("active_jobs", len(jobs) - len(running), "waiting")
         stalls = (self.effects.now - job.progressed for job in running)
         gauge("stalled_seconds", max(stalls, default=0))
 
-    def _on_returned(self, event: Returned) -> None:
-        if worker := self.pool.workers.pop(event.address, None):
+    def _lose(self, address: str) -> None:
+        self.participants.lose(address)
+        if worker := self.pool.workers.pop(address, None):
             self.dispatcher.lose(worker)
 
     def _on_heartbeat(self, sender: str, packet: Packet) -> None:
@@ -181,7 +182,8 @@ class MasterMachine(Machine):
         self.effects.send(sender, status)
 
     def _admit(self, client: str, opening: Packet) -> None:
-        if len(self.jobs) >= MOST_ACTIVE_JOBS:
+        crowded = len(self.jobs) >= MOST_ACTIVE_JOBS
+        if crowded and sum(not job.ending for job in self.jobs.values()) >= MOST_ACTIVE_JOBS:
             raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
         job = self._job_for(client, opening)
         self._register(job)
@@ -195,16 +197,19 @@ class MasterMachine(Machine):
         if not spec.HasField("linear"):
             return MapReduceJob(*common, spec)
         if spec.linear.users:
-            return InvitedJob(*common, spec, self._plans)
+            return self._invited_job(client, spec)
         return HostedJob(*common, opening, self._plans)
+
+    def _invited_job(self, client: str, spec: pb.Open) -> InvitedJob:
+        peers = self.participants.directory, self.participants.gateways
+        job = InvitedJob(self._scheduling, self._records, client, spec, self._plans, *peers)
+        self.participants.add(job)
+        return job
 
     def _register(self, job: Job[Any]) -> None:
         self.jobs[job.id] = job
         if isinstance(job, SumJob) and job.spec.params in self._files:
             job.params_bytes = self._files.size_of([job.spec.params])
-        if isinstance(job, InvitedJob):
-            for address in job.user_at:
-                self._invited[address][job.id] = job
 
     def _may_see(self, sender: str, owner: str) -> bool:
         return owner_of(sender) == owner or owner_of(sender) in self._operators
@@ -258,23 +263,6 @@ class MasterMachine(Machine):
             _check_indices(indices)
         if job := self.jobs.get(packet.header.job):
             self._step(job, lambda: job.on_receipt(sender, packet.header))
-
-    def _on_demand(self, sender: str, packet: Packet) -> None:
-        if job := self._invited.get(sender, {}).get(packet.header.job):
-            self._step(job, lambda: job.on_demand(sender, packet.header))
-
-    def _on_presence(self, sender: str, packet: Packet) -> None:
-        known, invited = set(packet.header.jobs), self._invited.get(sender, {})
-        for job in invited.values():
-            job.on_presence(sender, knows_job=job.id in known)
-        for name in sorted(known - invited.keys()):
-            _, status = self._records.endings.get(name, ("", pb.Status()))
-            # Why other users failed is not this one's business.
-            told = status.state != pb.Status.UNKNOWN and not status.failed_users
-            missed = to_problem(JobError("the job has ended without this user"))
-            self.effects.send(
-                sender, pb.Release(job=name, problem=status.problem if told else missed)
-            )
 
 
 def _check_indices(vector: pb.Vector) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -10,9 +11,24 @@ from filelock import FileLock, Timeout
 from codedcast.errors import InputError, JobError
 from codedcast.master.machine import MasterMachine
 from codedcast.runtime.metrics import Meter
+from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
 from codedcast.storage.journal import Journal
 from codedcast.storage.library import DurableStore
+from codedcast.transport.base import Transport, run_loop
+
+
+class MasterService(Service):
+    """Also runs the standby gateway, in a thread of its own so that decoding delays no job."""
+
+    def __init__(self, machine: MasterMachine, transport: Transport, gateway: Service) -> None:
+        super().__init__(machine, transport)
+        self._gateway = threading.Thread(target=lambda: run_loop(gateway.run()), daemon=True)
+
+    def tick(self) -> None:
+        super().tick()
+        if self.machine.connected and not self._gateway.ident:
+            self._gateway.start()
 
 
 def fresh_first_id() -> int:

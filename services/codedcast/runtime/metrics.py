@@ -9,13 +9,19 @@ COUNTERS: dict[str, tuple[str, ...]] = {
     "evaluations": ("Calls of subfunctions and mappers",),
     "file_bytes": ("Bytes of files that the master shipped to workers",),
     "planned_transmissions": ("The rates of the chosen plan and of each alternative", "scheme"),
+    "forwarded_results": ("Results that gateways sent to private users",),
+    "forwarded_bytes": ("Payload bytes that gateways sent to private users",),
     "jobs": ("Jobs that ended", "outcome"),
     "repairs": ("Times that the master had work done again", "cause"),
     "malformed_messages": ("Corrupt, forged or senseless messages that were set aside",),
     "internal_errors": ("Exceptions in codedcast's own code, each with a traceback in the log",),
     "storage_errors": ("Writes to the master's state that failed",),
 }
-GAUGES: dict[str, tuple[str, ...]] = {
+GATEWAY_GAUGES: dict[str, tuple[str, ...]] = {
+    "gateway_spilled_bytes": ("Bytes of sums that are on disk, because they are past the budget",),
+}
+MASTER_GAUGES = GATEWAY_GAUGES | {
+    "gateways": ("Live gateway services, apart from the master's own",),
     "workers": ("Live workers",),
     "backlog": ("Tasks that are running or wait for a worker, and jobs that wait for one",),
     "active_jobs": ("Jobs that have not ended", "state"),

@@ -9,13 +9,15 @@ import prometheus_client as prometheus
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from codedcast.errors import InputError
-from codedcast.runtime.metrics import COUNTERS, GAUGES, Meter
+from codedcast.runtime.metrics import COUNTERS, GATEWAY_GAUGES, MASTER_GAUGES, Meter
 
 _JOB_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600, 10800)
 
 
 class PrometheusMeter(Meter):
-    def __init__(self, *, master: bool) -> None:
+    """The metrics of one service's process."""
+
+    def __init__(self, role: str) -> None:
         registry = self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         named: dict[str, Any] = {"namespace": "codedcast", "registry": registry}
@@ -23,9 +25,10 @@ class PrometheusMeter(Meter):
             name: prometheus.Counter(name, text, labels, **named)
             for name, (text, *labels) in COUNTERS.items()
         }
-        if master:
-            for name, (text, *labels) in GAUGES.items():
-                self._metrics[name] = prometheus.Gauge(name, text, labels, **named)
+        gauges = {"master": MASTER_GAUGES, "gateway": GATEWAY_GAUGES}.get(role, {})
+        for name, (text, *labels) in gauges.items():
+            self._metrics[name] = prometheus.Gauge(name, text, labels, **named)
+        if role == "master":
             self._job_seconds = prometheus.Histogram(
                 "job_seconds", "From a job's opening to its end", buckets=_JOB_BUCKETS, **named
             )

@@ -22,6 +22,8 @@ class Settings:
     """How long a job waits for a worker that can run it."""
     first_answer: float = 20.0
     """How long a client waits for the master to take a job, or to answer a question."""
+    gathering: float = 2.0
+    """How long a user who has sent its demand waits for the others, to be coded with them."""
     outage: float = 120.0
     """How long a job that has begun waits for its broker, master, client or workers to return."""
     chunk_bytes: int = 1 << 20

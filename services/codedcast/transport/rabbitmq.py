@@ -22,7 +22,7 @@ from codedcast.transport.base import (
 )
 from codedcast.transport.publisher import Publisher
 from codedcast.transport.topology import exchange_of
-from codedcast.wire.addresses import MASTER, USER, WORKER, owner_of, role_of
+from codedcast.wire.addresses import MASTER, WORKER, owner_of, role_of
 from codedcast.wire.fragments import Joiner
 from codedcast.wire.packet import PROTOCOL, MalformedError, Packet
 
@@ -198,7 +198,7 @@ class RabbitTransport:
         # The broker checks `user_id` against the login, but only if it is set.
         if not (isinstance(sender, str) and login and exchange == exchange_of(role_of(sender))):
             return False
-        well_formed = sender.count(".") in ((1, 2) if role_of(sender) == USER else (2,))
+        well_formed = sender.count(".") == 2
         may_use_name = login in self._trusted or login == owner_of(sender)
         return sender == MASTER or (well_formed and may_use_name)
 

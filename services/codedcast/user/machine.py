@@ -1,146 +1,290 @@
-"""The logic of a user service: answer invitations, decode, and hand each result over."""
+"""The logic of one user: answer invitations, get each result, and hand it to the program."""
 
 import functools
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from codedcast.decoding.decoder import rehearse
+import numpy as np
+from cachetools import FIFOCache
+
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
-from codedcast.runtime.machine import Compute, Every, Machine, Recent, Tick
+from codedcast.runtime.machine import Every, Machine, Tick
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
+from codedcast.storage.blobs import BlobStore, read
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
-from codedcast.wire.addresses import MASTER
+from codedcast.wire.addresses import GATEWAY, MASTER
+from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_error, to_problem
 
 _REMEMBERED_JOBS = 1024
 
-
-class Invited(NamedTuple):
-    invitation: pb.Invitation
+Answerer = Callable[[pb.Invitation], pb.Demand]
 
 
-class Ended(NamedTuple):
+@dataclass(frozen=True)
+class Received:
+    """One job's result for this user."""
+
+    value: Any
     job: str
-    error: Error | None
+    label: str | None
+
+
+class ChangeAnswerer(NamedTuple):
+    """Use it for the jobs that are opened from now on. Earlier invitations may be on their way."""
+
+    answerer: Answerer
+    token: object
+
+
+class Taken(NamedTuple):
+    """The program has this job's result."""
+
+    job: str
+
+
+class Leave(NamedTuple):
+    """Give the name up, so that another process can have it at once."""
+
+
+class Admitted(NamedTuple):
+    """The master knows this process, or with an error has refused it its name."""
+
+    token: object
+    error: Error | None = None
+
+
+class HandOver(NamedTuple):
+    """Give the program a job's result, or the reason that there is none."""
+
+    job: str
+    outcome: Received | Error
+
+
+@dataclass
+class _Part:
+    """This user's part in one job, from its invitation until its release."""
+
+    label: str | None
+    demand: pb.Demand | None = None
+    cause: Error | None = None
+    """Why the demand does not suit the job. It may quote weights, so only this user learns it."""
+    receipt: pb.Receipt | None = None
+    """Set once the result has arrived and is safe."""
+    arrived: float | None = None
+    saved: Received | None = None
 
 
 class UserMachine(Machine):
+    """A shared user decodes for itself. A private one gets its finished result from a gateway."""
+
     def __init__(
         self,
         settings: Settings,
         meter: Meter,
-        demand_for: Callable[[pb.Invitation], pb.Demand],
-        save: Callable[[str, Array], None],
+        answerer: Answerer,
+        save: Callable[[Received], object] | None,
+        *,
+        shared: bool,
     ) -> None:
-        """Both callables run aside. `save` returns once the job's result is safe."""
+        """Both callables run in the background. A result counts as taken once `save` returns."""
         super().__init__(settings, meter)
-        self._demand_for, self._save = demand_for, save
-        self._receiver = Receiver(self.effects, self._wants, self._on_decoded)
-        self._demands: dict[str, pb.Demand | None] = {}
-        self._unsuited: Recent[str, Error] = Recent(_REMEMBERED_JOBS)
-        self._saving: set[str] = set()
-        self._unreleased: dict[str, tuple[pb.Receipt, float]] = {}
-        self._ended: Recent[str, pb.Receipt] = Recent(_REMEMBERED_JOBS)
+        self._answerer, self._save, self._shared = answerer, save, shared
+        self._receiver = Receiver(self.effects, self._awaits, self._on_decoded)
+        self._blobs = BlobStore()
+        self.parts: dict[str, _Part] = {}
+        self._ended: FIFOCache[str, pb.Receipt] = FIFOCache(_REMEMBERED_JOBS)
+        self._changes = [(1, ChangeAnswerer(answerer, None), math.inf)]
+        """Those that wait for the master's answer, each with its serial and its time.
+
+        The first stands for joining, which waits however long it takes.
+        """
+        self._serial, self._challenge, self._leaving = 1, 0, False
         self._pulse = Every(self.effects, settings.heartbeat)
-        self.events |= {Tick: self._on_tick, LinkChanged: lambda _: self._speak()}
-        self.messages = self._receiver.messages | {
+        self.events |= {
+            Tick: self._on_tick,
+            LinkChanged: lambda _: self._speak(),
+            ChangeAnswerer: self._on_change,
+            Taken: self._on_taken,
+            Leave: self._on_leave,
+        }
+        self.messages = (self._receiver.messages if shared else {}) | {
+            (MASTER, pb.Admission): self._on_admission,
             (MASTER, pb.Invitation): self._on_invitation,
-            (MASTER, pb.Verdict): self._on_verdict,
             (MASTER, pb.Release): self._on_release,
+            (GATEWAY, pb.Pieces): self._on_pieces,
+            (GATEWAY, pb.Delivery): self._on_delivery,
         }
 
-    def _wants(self, job: str) -> bool:
-        return not (job in self._saving or job in self._unreleased or job in self._ended)
+    def _awaits(self, job: str) -> bool:
+        return job in self.parts and self.parts[job].arrived is None
 
     def _on_tick(self, _: Tick) -> None:
+        now, settings = self.effects.now, self.effects.settings
         if self._pulse.is_due():
             self._speak()
-        for job, (receipt, since) in list(self._unreleased.items()):
-            if self.effects.now - since > self.effects.settings.outage:
-                self._end(job, to_error(receipt.problem) if receipt.HasField("problem") else None)
+        # A master that is away can open no job, so a change need not wait long for it.
+        overdue = [it for it, _, since in self._changes if now - since > settings.retry]
+        self._apply_changes(max(overdue, default=0))
+        for job, part in list(self.parts.items()):
+            if part.receipt and now - (part.arrived or now) > settings.outage:
+                self._end(job, None)
 
     def _speak(self) -> None:
-        if self.connected:
-            for receipt, _ in self._unreleased.values():
-                self.effects.send(MASTER, receipt)
-            jobs = {*self._demands, *self._receiver.jobs(), *self._unreleased} - self._saving
-            self.effects.send(MASTER, pb.Presence(jobs=sorted(jobs)))
+        if self.connected and not self._leaving:
+            self._say_present()
+            for part in self.parts.values():
+                if part.receipt:
+                    self.effects.send(MASTER, part.receipt)
+
+    def _say_present(self) -> None:
+        presence = pb.Presence(
+            jobs=self.parts,
+            shared=self._shared,
+            serial=self._serial if self._changes else 0,
+            challenge=self._challenge,
+            leaving=self._leaving,
+        )
+        self.effects.send(MASTER, presence)
+
+    def _on_change(self, change: ChangeAnswerer) -> None:
+        self._serial += 1
+        self._changes.append((self._serial, change, self.effects.now))
+        self._say_present()
+
+    def _apply_changes(self, serial: int) -> None:
+        while self._changes and self._changes[0][0] <= serial:
+            _, change, _ = self._changes.pop(0)
+            self._answerer = change.answerer
+            self.effects.emit(Admitted(change.token))
+
+    def _on_admission(self, _: str, packet: Packet) -> None:
+        admission: pb.Admission = packet.header
+        if admission.HasField("problem"):
+            self._leaving = True
+            self.effects.emit(Admitted(None, to_error(admission.problem)))
+        elif admission.serial:
+            self._apply_changes(admission.serial)
+        elif not self._leaving:
+            self._challenge = admission.challenge
+            self._say_present()
+
+    def _on_leave(self, _: Leave) -> None:
+        self._leaving = True
+        self._say_present()
 
     def _on_invitation(self, _: str, packet: Packet) -> None:
         invitation: pb.Invitation = packet.header
-        job = invitation.job
-        if job not in self._demands and self._wants(job):
-            self._demands[job] = None
-            self.effects.emit(Invited(invitation))
-            read = functools.partial(self._prepare, invitation)
-            self.effects.emit(Compute(read, functools.partial(self._on_demand_read, job)))
-        elif demand := self._demands.get(job):
-            self.effects.send(MASTER, demand)
+        job, part = invitation.job, self.parts.get(invitation.job)
+        if job in self._ended:
+            # A master that was long away may ask about a job that has ended for this user.
+            self.effects.send(MASTER, self._ended[job])
+        elif part and part.demand:
+            self.effects.send(MASTER, part.demand)
+        elif not part and invitation.answered:
+            self.parts[job] = _Part(invitation.label or None)
+            self._say_present()
+        elif not part:
+            self.parts[job] = _Part(invitation.label or None)
+            answer = functools.partial(self._answerer, invitation)
+            self.effects.compute(answer, functools.partial(self._on_answered, job))
 
-    def _prepare(self, invitation: pb.Invitation) -> pb.Demand:
-        demand = self._demand_for(invitation)
-        rehearse(invitation.field)
-        return demand
+    def _on_answered(self, job: str, outcome: Future[pb.Demand]) -> None:
+        if part := self.parts.get(job):
+            if error := outcome.exception():
+                failed = InputError(f"the function that gives the demand failed: {error!r}")
+                failed.__cause__ = error
+                part.cause = error if isinstance(error, Error) else failed
+                unsuited = InputError("its demand does not suit this job; the user has the cause")
+                part.demand = pb.Demand(problem=to_problem(unsuited))
+            else:
+                part.demand = outcome.result()
+            part.demand.job = job
+            self.effects.send(MASTER, part.demand)
 
-    def _on_verdict(self, sender: str, packet: Packet) -> None:
-        """A master that was long away may ask about a job that has ended for this user."""
-        if receipt := self._ended.get(packet.header.job):
+    def _on_pieces(self, _: str, packet: Packet) -> None:
+        self.effects.meter.count("delivered_bytes", len(packet.payload))
+        if self._awaits(packet.header.job):
+            self._blobs.add(packet, self.effects.now)
+
+    def _on_delivery(self, _: str, packet: Packet) -> None:
+        delivery: pb.Delivery = packet.header
+        receipt = pb.Receipt(job=delivery.job, serial=delivery.serial)
+        if not self._awaits(delivery.job):
+            return
+        if delivery.key not in self._blobs:
+            receipt.lacking.CopyFrom(pack_vector(np.zeros(1, int)))
             self.effects.send(MASTER, receipt)
-        else:
-            self._receiver.messages[MASTER, pb.Verdict](sender, packet)
-
-    def _on_demand_read(self, job: str, outcome: Future[pb.Demand]) -> None:
-        if job in self._demands:
-            try:
-                demand = outcome.result()
-            except Exception as error:
-                # The cause may quote this user's weights, so only the user learns it.
-                self._unsuited[job] = error if isinstance(error, Error) else JobError(repr(error))
-                unsuited = InputError("its demand does not suit this job; its own log says why")
-                demand = pb.Demand(problem=to_problem(unsuited))
-            demand.job = job
-            self._demands[job] = demand
-            self.effects.send(MASTER, demand)
+            return
+        vector = np.frombuffer(read(self._blobs[delivery.key]), delivery.dtype).copy()
+        self._blobs.drop_job(delivery.job)
+        receipt.counts.delivered_bytes = vector.nbytes
+        self._on_arrival(receipt, vector.reshape(tuple(delivery.shape)), delivery.structure)
 
     def _on_decoded(self, decoded: Decoded) -> None:
-        receipt = decoded.receipt
-        if not decoded.vectors:
-            self._receiver.confirm(receipt)
-            return
-        (result,) = decoded.vectors.values()
-        self._saving.add(receipt.job)
-        save = functools.partial(self._save, receipt.job, result)
-        self.effects.emit(Compute(save, functools.partial(self._on_saved, receipt)))
+        if decoded.vectors:
+            (vector,) = decoded.vectors.values()
+            self._on_arrival(decoded.receipt, vector, decoded.verdict.structure)
+        else:
+            self._receiver.confirm(decoded.receipt)
 
-    def _on_saved(self, receipt: pb.Receipt, outcome: Future[None]) -> None:
-        if error := outcome.exception():
-            receipt.problem.CopyFrom(to_problem(JobError(f"can't save the result: {error}")))
-        self._saving.remove(receipt.job)
-        self._unreleased[receipt.job] = receipt, self.effects.now
-        self._receiver.confirm(receipt)
+    def _on_arrival(self, receipt: pb.Receipt, vector: Array, structure: bytes) -> None:
+        job, part, save = receipt.job, self.parts[receipt.job], self._save
+        part.arrived = self.effects.now
+
+        def prepare() -> Received:
+            received = Received(vector, job, part.label)
+            if save:
+                save(received)
+            return received
+
+        def confirm(outcome: Future[Received]) -> None:
+            if error := outcome.exception():
+                part.cause = JobError(f"can't save the result: {error}")
+                receipt.problem.CopyFrom(to_problem(part.cause))
+            elif save:
+                part.saved = outcome.result()
+            else:
+                receipt.held = True
+                self.effects.emit(HandOver(job, outcome.result()))
+            part.receipt = receipt
+            self.effects.send(MASTER, receipt)
+
+        # Rebuilding a value may have to import its library, and saving it may be slow.
+        self.effects.compute(prepare, confirm)
+
+    def _on_taken(self, taken: Taken) -> None:
+        if (part := self.parts.get(taken.job)) and part.receipt and part.receipt.held:
+            receipt = pb.Receipt(job=taken.job)
+            receipt.MergeFrom(part.receipt)
+            receipt.held, part.receipt = False, receipt
+            self.effects.send(MASTER, receipt)
 
     def _on_release(self, _: str, packet: Packet) -> None:
         release: pb.Release = packet.header
-        job = release.job
-        if job in self._unreleased:
-            # What this user has saved is right, whatever became of the job afterwards.
-            problem = self._unreleased[job][0].problem
-            self._end(job, to_error(problem) if problem.text else None)
-        elif self._wants(job) and release.problem.text:
-            self._end(job, to_error(release.problem))
-        else:
-            self._demands.pop(job, None)
-            self._receiver.forget(job)
+        part = self.parts.get(release.job)
+        saving = part and part.arrived is not None and not part.receipt
+        if release.job not in self._ended and not saving:
+            self._end(release.job, to_error(release.problem) if release.problem.text else None)
 
     def _end(self, job: str, error: Error | None) -> None:
+        part = self.parts.pop(job, None) or _Part(None)
         self._receiver.forget(job)
-        self._demands.pop(job, None)
-        self._unreleased.pop(job, None)
-        self._ended[job] = pb.Receipt(job=job, problem=to_problem(error) if error else None)
-        self.effects.emit(Ended(job, self._unsuited.pop(job, error)))
+        self._blobs.drop_job(job)
+        # A result that has arrived is right, whatever became of the job afterwards.
+        if part.receipt or (part.demand and part.demand.declined):
+            error = None
+        if outcome := part.cause or error or part.saved:
+            self.effects.emit(HandOver(job, outcome))
+        failure = part.receipt.problem if part.receipt else error and to_problem(error)
+        self._ended[job] = pb.Receipt(
+            job=job, problem=failure if failure and failure.text else None
+        )

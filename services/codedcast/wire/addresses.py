@@ -1,4 +1,4 @@
-"""Who a message is from or for: `master`, `user.NAME`, or `worker` or `client` `.LOGIN.ID`.
+"""Who a message is from or for: `master`, or for every other role `ROLE.LOGIN.ID`.
 
 An address is also a routing key and a part of a queue's name, so users' text in it is escaped.
 """
@@ -27,12 +27,10 @@ def escape(name: str) -> str:
     return escaped
 
 
-def user_address(name: str) -> str:
-    return f"{USER}.{escape(name)}"
-
-
 def fresh_address(role: str, login: str) -> str:
-    """An address for a worker or a client, which no other process has had."""
+    """An address that no other process has had. A user's login is its name."""
+    if role == USER:  # Its queue's name leaves no room for a host beside the longest name.
+        return f"{role}.{escape(login)}.{secrets.token_hex(4)}"
     host = escape(socket.gethostname()[-24:] or "host")
     return f"{role}.{escape(login)}.{host}-{secrets.token_hex(4)}"
 
@@ -42,7 +40,7 @@ def role_of(address: str) -> str:
 
 
 def owner_of(address: str) -> str:
-    """The user's name, or the login of a worker or a client."""
+    """The login in an address."""
     return unquote(address.partition(".")[2].partition(".")[0])
 
 
