@@ -77,7 +77,8 @@ def from_table(source: Any, field: Field, long: Sequence[str] | None) -> Demands
 def as_file_list(source: Any) -> tuple[list[Any], Array] | None:
     """The files and weights of a table that has just those two columns, or else None."""
     if is_instance(source, "pandas", "DataFrame"):
-        if source.columns.tolist() == ["weight"] and not heads_users(source.index.name):
+        by_file = axis_labels(source.index) and not heads_users(source.index.name)
+        if by_file and source.columns.tolist() == ["weight"]:
             source = source.reset_index()
         titles, cells = source.columns.tolist(), source.iloc
     elif (cells := columnar(source)) is not None:
