@@ -1,5 +1,7 @@
 """Run one job on a cluster of its own."""
 
+import functools
+import os
 from typing import Unpack
 
 from codedcast.api.backends import MOST_EMBEDDED_WORKERS, Function, cores
@@ -13,6 +15,12 @@ def cluster_for(broker: str | None, servers: object, ca_file: str | None = None)
     if broker is None and isinstance(servers, int):
         return connect(workers=min(max(servers, cores()), MOST_EMBEDDED_WORKERS))
     return connect(broker, ca_file=ca_file)
+
+
+@functools.lru_cache(1)
+def _lasting_cluster(_process: int) -> Cluster:
+    """The embedded cluster that keeps the outputs of `run(cache=True)`. A fork needs its own."""
+    return connect()
 
 
 @accepts(SubmitOptions)
@@ -36,6 +44,12 @@ def run(
         function: one file in, one value out. With none, a file is its own output.
         broker: a RabbitMQ URL. With none, the job runs in this process.
     """
+    if options["cache"] and broker is None:
+        job = _lasting_cluster(os.getpid()).submit(demands, files, function, **options)
+        try:
+            return job.watch()
+        finally:
+            job.cancel()
     with cluster_for(broker, options["servers"]) as cluster:
         return cluster.submit(demands, files, function, **options).watch()
 

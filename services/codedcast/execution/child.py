@@ -5,7 +5,7 @@ import faulthandler
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +29,24 @@ _IDLE_SECONDS = 30
 _versions: dict[str, str] = {}
 
 
-def _emissions(
-    blobs: list[Any], packet: Packet, progress: Progress, workspace: Workspace
-) -> Iterator[Emission]:
+def _run(
+    blobs: list[Any],
+    packet: Packet,
+    progress: Progress,
+    workspace: Workspace,
+    emit: Callable[[Emission], None],
+) -> None:
     assign: pb.Assign = packet.header
     params, *inputs = [Path(blob) if type(blob) is str else blob for blob in blobs]
     try:
         calls = _calls(assign, params, progress) if assign.function.name else None
     except Error as error:
-        yield failure(error, progress)
+        emit(failure(error, progress))
         return
-    yield from perform(assign, packet.payload, inputs, params, calls, progress, workspace)
+    for emission in perform(
+        assign, packet.payload, inputs, params, calls, progress, workspace, emit
+    ):
+        emit(emission)
     if calls:
         calls.close()
 
@@ -69,8 +76,7 @@ def _serve(end: pipe.ChildEnd, progress: Progress) -> None:
         blobs, packet = end.receive()
         if not packet.header.HasField("mix"):
             workspace.release()
-        for emission in _emissions(blobs, packet, progress, workspace):
-            end.send(emission.to, emission.packet)
+        _run(blobs, packet, progress, workspace, lambda emission: end.send(*emission))
 
 
 def main(socket_descriptor: str, shared_descriptor: str, *modules: str) -> None:

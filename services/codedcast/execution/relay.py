@@ -1,28 +1,35 @@
 """Bring a task's packets from a thread of its own to the event loop."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 
 from codedcast.runtime.service import call_in
-from codedcast.tasks.order import Emission
+from codedcast.tasks.order import Emission, StoppedError
 
 _PACKETS_AHEAD = 4
 
 
 async def from_thread(
-    emissions: Iterator[Emission], stop: Callable[[], None]
+    task: Callable[[Callable[[Emission], None]], Iterator[Emission]], stop: Callable[[], None]
 ) -> AsyncGenerator[Emission]:
-    """`stop` is called if this is closed before the Outcome."""
+    """The task yields packets, or passes them to its argument.
+
+    `stop` is called if this is closed before the Outcome.
+    """
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[Emission]()
     credit, stopped = threading.Semaphore(_PACKETS_AHEAD), threading.Event()
 
+    def emit(emission: Emission) -> None:
+        if stopped.is_set() or (credit.acquire() and stopped.is_set()):
+            raise StoppedError
+        call_in(loop, queue.put_nowait, emission)
+
     def produce() -> None:
-        for emission in emissions:
-            credit.acquire()
-            if stopped.is_set():
-                return
-            call_in(loop, queue.put_nowait, emission)
+        with contextlib.suppress(StoppedError):
+            for emission in task(emit):
+                emit(emission)
 
     # A call can't be interrupted, and must not keep the caller's program from ending.
     threading.Thread(target=produce, daemon=True).start()

@@ -4,11 +4,12 @@ import contextlib
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from codedcast.execution.blas import one_blas_thread
 from codedcast.execution.calls import Calls, seed_of
+from codedcast.execution.fingerprints import Versions
 from codedcast.execution.functions import UserFunction
 from codedcast.execution.generators import find_generators
 from codedcast.execution.reach import Reach
@@ -39,7 +40,10 @@ _LARGEST_PACKED_EARLY = 8 << 20
 class SharedFunction:
     """A function of one embedded job, and what its calls have shown. The job's tasks share it."""
 
-    def __init__(self, function: UserFunction) -> None:
+    def __init__(self, function: UserFunction, versions: Versions | None) -> None:
+        """A job that uses the cache gives the `versions` of its cluster."""
+        self.versions = versions
+        self.version = versions.of(function) if versions else str(id(function))
         self.function, self.turn, self.reach = function, current_turn(), Reach(function)
         self.seed = self.turn.draw_seed(find_generators(self.reach))
         self.call_seconds, self.call_bytes = 0.0, 0
@@ -69,15 +73,15 @@ class _Execution:
         self._slice_end = 0.0
 
     def emissions(self) -> AsyncGenerator[Emission]:
-        return from_thread(self._perform(), self.stop)
+        return from_thread(self._perform, self.stop)
 
-    def _perform(self) -> Iterator[Emission]:
+    def _perform(self, emit: Callable[[Emission], None]) -> Iterator[Emission]:
         begin_calling_thread()
         caller = self if self._shared else None
         with contextlib.ExitStack() as held:
             held.enter_context(one_blas_thread())
             held.callback(self._finish)
-            for emission in perform(*self._run, caller, self.progress, Workspace()):
+            for emission in perform(*self._run, caller, self.progress, Workspace(), emit):
                 if emission.is_outcome:
                     held.close()
                 self._release()
@@ -87,6 +91,8 @@ class _Execution:
         self._release()
         if self._calls:
             self._calls.close()
+            if (shared := self._shared) and shared.versions and not self.progress.is_stopped:
+                shared.versions.note_after_calls(shared.function, shared.version)
         if (helper := self._helper) and helper.is_alive:
             self._helper = None
             self._runners.idle_helpers.append(helper)
@@ -135,7 +141,9 @@ class _Execution:
         self.progress.wait_while_paused()
         waiting_since = time.perf_counter()
         while not (self._has_turn or self._helper):
-            self._has_turn = shared.turn.acquire(lambda: self._may_leave(shared, waiting_since))
+            self._has_turn = shared.turn.acquire(
+                lambda: self._may_leave(shared, waiting_since), first=not self.progress.calls
+            )
             costly = self._is_worth_moving(shared, shared.call_seconds)
             if self._has_turn and (costly or self._should_pack_early(shared)):
                 shared.pack()
@@ -203,11 +211,16 @@ class ThreadRunners:
 
     def __init__(self) -> None:
         self._functions: dict[str, list[SharedFunction]] = {}
+        self._versions = Versions()
         self.idle_helpers: list[Helper] = []
 
-    def share(self, job: str, functions: Sequence[UserFunction]) -> list[SharedFunction]:
+    def share(
+        self, job: str, functions: Sequence[UserFunction], cache: bool = False
+    ) -> list[SharedFunction]:
         """Take a job's subfunction, or its mapper and reducer."""
-        self._functions[job] = [SharedFunction(function) for function in functions]
+        self._functions[job] = [
+            SharedFunction(function, self._versions if cache else None) for function in functions
+        ]
         return self._functions[job]
 
     def forget(self, job: str) -> None:

@@ -24,15 +24,14 @@ class Turn:
         self._queue: deque[threading.Event] = deque()
         self._borrowed: dict[int, tuple[Any, Any]] = {}
 
-    @property
-    def is_wanted(self) -> bool:
-        return len(self._queue) > 1
+    def acquire(self, give_up: Callable[[], bool], *, first: bool) -> bool:
+        """Wait for the turn, unless `give_up` says at some point that it is no longer needed.
 
-    def acquire(self, give_up: Callable[[], bool]) -> bool:
-        """Wait for the turn, unless `give_up` says at some point that it is no longer needed."""
+        A task's `first` call goes ahead of those who wait, so that a short job starts soon.
+        """
         ticket = threading.Event()
         with self._lock:
-            self._queue.append(ticket)
+            self._queue.insert(1 if first else len(self._queue), ticket)
             self._queue[0].set()
         try:
             while not ticket.wait(_POLL_SECONDS):

@@ -186,6 +186,8 @@ class Dispatcher:
         if entry is None:
             return
         task = entry.task
+        if task.assign.outputs:
+            self._outputs.record(outcome.keys, sender)
         if outcome.HasField("problem"):
             if copy := self._current_copy(sender, outcome.task, outcome.serial):
                 task.job.add_counts(outcome.counts)
@@ -199,7 +201,6 @@ class Dispatcher:
             entry.batch.longest = max(entry.batch.longest, self._effects.uptime - copy.started)
             self._remove(copy)
         entry.batch.finished += 1
-        self._outputs.record(task.assign, sender)
         self.cancel(task)
         if entry.supplies:
             entry.supplies.supplies.remove(task)

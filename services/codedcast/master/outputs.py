@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from cachetools import LRUCache
 
@@ -37,8 +37,8 @@ class OutputDirectory:
     def __init__(self) -> None:
         self._holders: LRUCache[bytes, tuple[str, ...]] = LRUCache(_MOST_REMEMBERED)
 
-    def record(self, assign: pb.Assign, worker: str) -> None:
-        for key in assign.outputs:
+    def record(self, keys: Iterable[bytes], worker: str) -> None:
+        for key in keys:
             others = [it for it in self._holders.get(key, ()) if it != worker]
             self._holders[key] = (worker, *others)[:_MOST_HOLDERS]
 

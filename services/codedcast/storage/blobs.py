@@ -182,6 +182,16 @@ class BlobStore:
         if stale:
             self.remove(stale)
 
+    def recover(self, in_use: Iterable[Iterable[bytes]]) -> None:
+        """After a disk fault, forget files that have gone, and delete those that nothing needs."""
+        if self._directory is None:
+            return
+        kept = set(self._gathering).union(*in_use, *self.jobs.values())
+        files = {key: it for key, it in self._blobs.items() if isinstance(it, Path)}
+        stale = [key for key, path in files.items() if key not in kept or not path.exists()]
+        self.remove([*stale, *self._partials])
+        self._directory.mkdir(0o700, parents=True, exist_ok=True)
+
     def remove(self, keys: Collection[bytes]) -> None:
         for key in keys:
             if partial := self._partials.pop(key, None):

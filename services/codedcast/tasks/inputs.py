@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,28 +28,40 @@ def read_blob(stored: Stored) -> Buffer:
 class FileReader:
     """Reads one task's files in order. Each is a fresh copy, which a call may change."""
 
-    def __init__(self, assign: pb.Assign, inputs: Sequence[Stored]) -> None:
-        self._assign, self._inputs = assign, inputs
+    def __init__(
+        self, assign: pb.Assign, inputs: Sequence[Stored], blame: Callable[[int], None]
+    ) -> None:
+        """`blame` is told the position of a file that can't be read."""
+        self._assign, self._inputs, self._blame = assign, inputs, blame
         self._bundle_of = unpack_vector(assign.mix.bundle_of)
         self._place_of = unpack_vector(assign.mix.place_of)
+        self._count = len(assign.inputs)
+        self._outputs_start = self._count + len(assign.file_params)
 
-    def _decode(self, start: int, blame: Callable[[int], None], position: int) -> Any:
+    def _decode(self, start: int, position: int) -> Any:
         try:
             return values.decode(read_blob(self._inputs[start + position]))
         except Exception:
-            blame(position)
+            self._blame(position)
             raise
 
-    def params(self, blame: Callable[[int], None]) -> Iterator[Any]:
-        """Each file's own params, whose blobs follow those of the files."""
-        decoded = functools.partial(self._decode, len(self._assign.inputs), blame)
-        return map(decoded, range(len(self._assign.file_params)))
+    def uncached(self) -> list[int]:
+        """The positions of the files whose outputs the worker does not have."""
+        return [at for at, it in enumerate(self._inputs[self._outputs_start :]) if not it]
 
-    def files(self, blame: Callable[[int], None]) -> Iterator[Any]:
-        """`blame` is told the position of a file that can't be read."""
-        decoded = functools.partial(self._decode, 0, blame)
+    def cached(self, position: int) -> Any:
+        return self._decode(self._outputs_start, position)
+
+    def params(self, positions: Iterable[int] | None = None) -> Iterator[Any]:
+        """The params of the files at these positions, or of all."""
+        decoded = functools.partial(self._decode, self._count)
+        return map(decoded, range(self._count) if positions is None else positions)
+
+    def files(self, positions: Iterable[int] | None = None) -> Iterator[Any]:
+        """The files at these positions, or all. Files in bundles are always all read."""
+        decoded = functools.partial(self._decode, 0)
         if not len(self._place_of):
-            return map(decoded, range(len(self._assign.inputs)))
+            return map(decoded, range(self._count) if positions is None else positions)
         bundles = map(functools.lru_cache(_MOST_OPEN_BUNDLES)(decoded), self._bundle_of.tolist())
         return map(operator.getitem, bundles, self._place_of.tolist())
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from codedcast.errors import Error
 from codedcast.fields import Array
 from codedcast.storage.blobs import Stored
+from codedcast.tasks.cache import OutputKeeper
 from codedcast.tasks.claims import Claims
 from codedcast.tasks.inputs import FileReader
 from codedcast.tasks.workspace import Workspace
@@ -32,6 +33,7 @@ class Run(NamedTuple):
     assign: pb.Assign
     weights: Buffer
     inputs: list[Stored]
+    """The blobs of `assign.inputs`, `file_params` and `outputs`. A missing output is empty."""
     params: Stored | None
 
 
@@ -116,8 +118,12 @@ class Progress:
     def stop(self) -> None:
         self._cells[_STOPPED] = 1
 
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._cells[_STOPPED])
+
     def check_stopped(self) -> None:
-        if self._cells[_STOPPED]:
+        if self.is_stopped:
             raise StoppedError
 
     def set_paused(self, paused: bool) -> None:
@@ -149,9 +155,13 @@ class Order:
     """With none, a file is its own output."""
     progress: Progress
     workspace: Workspace
+    emit: Callable[[Emission], None]
+    """Sends a packet at once, from where it can't be yielded."""
 
     def __post_init__(self) -> None:
-        self._reader = FileReader(self.assign, self.inputs)
+        self._reader = FileReader(self.assign, self.inputs, self.progress.blame)
+        emit = self.emit  # A cycle through this object would keep its files until a collection.
+        self.keeper = OutputKeeper(self.assign, lambda packet: emit(Emission(KEEP, packet)))
 
     def seeds(self) -> Array:
         """A hash for each file, which is the same in every task."""
@@ -167,16 +177,36 @@ class Order:
     def evaluations(self, *arguments: object, through: Driver | None = None) -> Iterator[Any]:
         """The function's value on each file, as it is asked for, until the task is trimmed."""
         positions = self.progress.claims.positions(files_in(self.assign))
-        files = self._reader.files(self.progress.blame)
         if self.caller is None:
-            return self._as_they_are(positions, files)
-        own_params = [self._reader.params(self.progress.blame)] if self.assign.file_params else []
-        each = zip(files, *map(itertools.repeat, arguments), *own_params, strict=False)
-        # Files that the master has not numbered still get streams that no other file has.
-        streams = unpack_vector(self.assign.files).tolist() or itertools.count(
-            self.assign.task << 20
-        )
-        return self.caller.each(zip(positions, streams, each, strict=False), through)
+            return self._as_they_are(positions, self._reader.files())
+        if not self.assign.outputs:
+            return self.caller.each(self._calls(positions, None, arguments), through)
+        missing = self._reader.uncached()
+        wanted, (positions, ahead) = set(missing), itertools.tee(positions)
+        calls = self._calls(filter(wanted.__contains__, ahead), missing, arguments)
+        return self._with_cached(positions, wanted, self.caller.each(calls, through))
+
+    def _calls(
+        self, claimed: Iterator[int], chosen: list[int] | None, arguments: tuple[object, ...]
+    ) -> Iterator[Call]:
+        """The calls for the `chosen` files, or for all, as far as the task claims them."""
+        columns = [self._reader.files(chosen), *map(itertools.repeat, arguments)]
+        if self.assign.file_params:
+            columns.append(self._reader.params(chosen))
+        numbers = unpack_vector(self.assign.files)
+        streams = (numbers if chosen is None else numbers[chosen]).tolist()
+        return zip(claimed, streams, zip(*columns, strict=False), strict=False)
+
+    def _with_cached(
+        self, positions: Iterator[int], missing: set[int], fresh: Iterator[Any]
+    ) -> Iterator[Any]:
+        for position in positions:
+            if position in missing:
+                self.keeper.add(position, output := next(fresh))
+                yield output
+            else:
+                self.progress.blame(position)
+                yield self._reader.cached(position)
 
     def _as_they_are(self, positions: Iterator[int], files: Iterator[Any]) -> Iterator[Any]:
         for position, file in zip(positions, files, strict=False):

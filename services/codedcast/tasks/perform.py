@@ -50,13 +50,17 @@ def perform(
     caller: Any,
     progress: Progress,
     workspace: Workspace,
+    emit: Callable[[Emission], None] = lambda _: None,
 ) -> Iterator[Emission]:
     kind, started = assign.WhichOneof("work"), progress.claims.clock()
     try:
         if callable(caller):
             caller = _Bare(caller, params, progress)
-        order = Order(assign, weights, inputs, caller, progress, workspace)
-        outcome = yield from _PERFORMERS[kind](order)
+        order = Order(assign, weights, inputs, caller, progress, workspace, emit)
+        try:
+            outcome = yield from _PERFORMERS[kind](order)
+        finally:
+            order.keeper.flush()
     except StoppedError:
         return
     except Error as error:

@@ -1,17 +1,22 @@
 """The worker's logic: keep blobs, run what the master assigns, and say what it holds."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import FIFOCache
 
+from codedcast.errors import WorkerFaultError
 from codedcast.release import __version__
-from codedcast.runtime.machine import Every, Machine, Recent, Send, Tick
+from codedcast.runtime.machine import Every, Machine, Send, Tick
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
-from codedcast.tasks.order import Emission, Progress, Run
+from codedcast.tasks.order import Emission, Progress, Run, files_in
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
@@ -19,15 +24,22 @@ from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
+from codedcast.wire.problems import to_problem
+from codedcast.worker.fetching import Fetcher
+from codedcast.worker.slots import Claim, next_to_start
 
-_REMEMBERED_OUTCOMES = 64
+_REMEMBERED_OUTCOMES, _REMEMBERED_FAULTS = 64, 4096
 
 
 class Stop(NamedTuple):
+    """The action that ends a running task."""
+
     task: int
 
 
 class Produced(NamedTuple):
+    """A running task has made a packet."""
+
     task: int
     emission: Emission
 
@@ -40,16 +52,24 @@ class Leave(NamedTuple):
 
 @dataclass
 class _Held:
+    """A task that the machine has accepted, until it ends or is dropped."""
+
     assign: pb.Assign
     weights: Buffer
     keys: list[bytes]
     """Its inputs, then its params if it has any."""
     serial: int
-    sent: pb.Counts
+    claim: Claim
+    outputs: list[bytes]
+    """The cached outputs that it uses, or may use if it has not started."""
+    fetched: list[bytes]
+    sent: pb.Counts = field(default_factory=pb.Counts)
     running: bool = False
 
 
 class WorkerMachine(Machine):
+    """One worker's tasks and blobs. Its service owns it for the life of the worker."""
+
     def __init__(
         self,
         settings: Settings,
@@ -65,8 +85,11 @@ class WorkerMachine(Machine):
         """Lets the service add what only it can measure."""
         self.progress_of: Callable[[int], Progress | None] = lambda _: None
         """The service gives the progress of each task that is running."""
-        self._store, self._functions, self._slots = store, functions, slots
-        self._outcomes: Recent[int, Packet] = Recent(_REMEMBERED_OUTCOMES)
+        self._store, self._functions, self.slots = store, functions, slots
+        self._outcomes: FIFOCache[int, Packet] = FIFOCache(_REMEMBERED_OUTCOMES)
+        self._unstored: FIFOCache[bytes, pb.Problem] = FIFOCache(_REMEMBERED_FAULTS)
+        """The blobs that could not be written, until a task has been refused for them."""
+        self._fetcher = Fetcher(self.effects, store)
         self._pulse = Every(self.effects, settings.heartbeat)
         self._leaving = False
         self.events |= {
@@ -81,12 +104,30 @@ class WorkerMachine(Machine):
             (MASTER, pb.Trim): self._on_trim,
             (MASTER, pb.Pieces): self._on_pieces,
             (WORKER, pb.Pieces): self._on_pieces,
+            (WORKER, pb.Need): self._fetcher.on_need,
+            (WORKER, pb.Supplied): self._on_supplied,
         }
 
     def _on_tick(self, _: Tick) -> None:
         if self._pulse.is_due():
             self._beat()
-            self._store.tidy(self.effects.now, (it.keys for it in self.tasks.values()))
+            self._maintain(lambda: self._store.tidy(self.effects.now, self._blobs_in_use()))
+        self._fetcher.expire()
+        self._start_waiting()
+
+    def _blobs_in_use(self) -> list[list[bytes]]:
+        return [keys for it in self.tasks.values() for keys in (it.keys, it.outputs)]
+
+    def _maintain(self, work: Callable[[], None]) -> None:
+        """A disk fault in this work harms no task, so it is only tried again later."""
+
+        def done(outcome: Future[None]) -> None:
+            _fault_of(outcome)
+
+        self.effects.store(work, done)
+
+    def _recover(self) -> None:
+        self._maintain(lambda: self._store.recover(self._blobs_in_use()))
 
     def _beat(self) -> None:
         if not self.connected:
@@ -108,12 +149,25 @@ class WorkerMachine(Machine):
         # A leaving worker's list hands tasks back, so it must not overtake their outcomes.
         self.effects.send(MASTER, heartbeat, urgent=not self._leaving)
 
-    def _on_pieces(self, _: str, packet: Packet) -> None:
-        header, arrived = packet.header, self._store.add(packet, self.effects.now)
-        if header.transmissions:
-            held = dict(zip(header.keys, header.transmissions, strict=False))
-            self.effects.meter.count("delivered_bytes", len(packet.payload))
-            self.effects.meter.count("deliveries", sum(held.get(key, 0) for key in arrived))
+    def _on_pieces(self, sender: str, packet: Packet) -> None:
+        header = packet.header
+
+        def stored(outcome: Future[list[bytes]]) -> None:
+            if fault := _fault_of(outcome):
+                self._unstored.update(dict.fromkeys(header.keys, fault))
+                self._recover()
+            elif header.transmissions:
+                held = dict(zip(header.keys, header.transmissions, strict=False))
+                self.effects.meter.count("delivered_bytes", len(packet.payload))
+                arrived = outcome.result()
+                self.effects.meter.count("deliveries", sum(held.get(key, 0) for key in arrived))
+
+        self._fetcher.hear(sender)
+        self.effects.store(lambda: self._store.add(packet, self.effects.now), stored)
+
+    def _on_supplied(self, sender: str, packet: Packet) -> None:
+        self._fetcher.on_supplied(sender, packet.header)
+        self._start_waiting()
 
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header
@@ -126,24 +180,51 @@ class WorkerMachine(Machine):
         elif self._leaving:
             self._beat()
         elif lacking := self._store.lacking(keys, self.effects.now):
-            need = pb.Need(job=assign.job, task=assign.task, serial=assign.serial, keys=lacking)
-            self.effects.send(MASTER, need)
+            self._ask_for(assign, lacking)
         else:
             if assign.WhichOneof("work") in ("shuffle", "reduce"):
                 # Another job may have made the same blobs, and may end first.
                 self._store.keep_for(assign.job, assign.inputs)
+            claim = Claim(assign.task, assign.job, files_in(assign), self.effects.now)
+            outputs, fetched = list(assign.outputs), self._fetcher.ask(assign)
             self.tasks[assign.task] = _Held(
-                assign, packet.payload, keys, assign.serial, pb.Counts()
+                assign, packet.payload, keys, assign.serial, claim, outputs, fetched
             )
             self._start_waiting()
 
+    def _ask_for(self, assign: pb.Assign, keys: list[bytes]) -> None:
+        """Blobs that the disk has just refused are not asked for again. The task is refused."""
+        about: dict[str, Any] = {"job": assign.job, "task": assign.task, "serial": assign.serial}
+        if faults := [self._unstored.pop(key) for key in self._unstored.keys() & keys]:
+            self.effects.send(MASTER, pb.Outcome(problem=faults[0], **about))
+        else:
+            self.effects.send(MASTER, pb.Need(keys=keys, **about))
+
     def _start_waiting(self) -> None:
-        for held in list(self.tasks.values())[: self._slots]:
-            if not held.running:
-                held.running = True
-                inputs = self._store.all_of(held.keys)
-                params = inputs.pop() if held.assign.params else None
-                self.effects.emit(Run(held.assign, held.weights, inputs, params))
+        started = [it.claim for it in self.tasks.values() if it.running]
+        waiting = [it.claim for it in self.tasks.values() if not it.running]
+        waiting = [it for it in waiting if not self._fetcher.is_fetching(it.task)]
+        while claim := next_to_start(waiting, started, self.slots, self.effects.now):
+            waiting.remove(claim)
+            held = self.tasks[claim.task]
+            if lacking := list(itertools.filterfalse(self._store.__contains__, held.keys)):
+                # Its files were lost from the disk while it waited.
+                del self.tasks[claim.task]
+                self._ask_for(held.assign, lacking)
+            else:
+                held.running, held.claim = True, claim._replace(since=self.effects.now)
+                started.append(held.claim)
+                self._run(held)
+
+    def _run(self, held: _Held) -> None:
+        store = self._store
+        inputs = store.all_of(held.keys)
+        params = inputs.pop() if held.assign.params else None
+        inputs += [store[key] if key in store else b"" for key in held.outputs]  # noqa: SIM401
+        held.outputs = [key for key in held.outputs if key in store]
+        store.lacking(held.outputs, self.effects.now)  # This counts as a use of them.
+        held.sent.transmitted_bytes += store.size_of(key for key in held.fetched if key in store)
+        self.effects.emit(Run(held.assign, held.weights, inputs, params))
 
     def _on_trim(self, _: str, packet: Packet) -> None:
         if progress := self.progress_of(packet.header.task):
@@ -155,7 +236,7 @@ class WorkerMachine(Machine):
         of_jobs = [task for task, held in self.tasks.items() if held.assign.job in jobs]
         self._drop([*packet.header.tasks, *of_jobs])
         for job in jobs:
-            self._store.drop_job(job)
+            self._maintain(functools.partial(self._store.drop_job, job))
 
     def _drop(self, tasks: Sequence[int]) -> None:
         for task in tasks:
@@ -174,7 +255,7 @@ class WorkerMachine(Machine):
         if held is None:
             return
         if not to:
-            self._store.add(packet, self.effects.now)
+            self._keep(held, packet)
             return
         if event.emission.is_outcome:
             packet = self._conclude(held, packet.header)
@@ -185,15 +266,38 @@ class WorkerMachine(Machine):
                 self.effects.meter.count(name, amount)
         self.effects.emit(Send(to, packet))
 
+    def _keep(self, held: _Held, packet: Packet) -> None:
+        def stored(outcome: Future[list[bytes]]) -> None:
+            if fault := _fault_of(outcome):
+                self._recover()
+                # A task can do without the cache, but not without the blobs of its own job.
+                if packet.header.job and held.assign.task in self.tasks:
+                    self.effects.emit(Stop(held.assign.task))
+                    refusal = self._conclude(held, pb.Outcome(problem=fault))
+                    self.effects.emit(Send((MASTER,), refusal))
+
+        self.effects.store(lambda: self._store.add(packet, self.effects.now), stored)
+
     def _conclude(self, held: _Held, found: pb.Outcome) -> Packet:
+        if found.problem.kind == pb.Problem.WORKER_FAULT:
+            self._recover()
         outcome = pb.Outcome(job=held.assign.job, task=held.assign.task, serial=held.serial)
         outcome.MergeFrom(found)
+        outcome.keys.extend(filter(self._store.__contains__, held.assign.outputs))
         add_counts(outcome.counts, held.sent)
         self.effects.meter.count("evaluations", outcome.counts.evaluations)
         packet = self._outcomes[outcome.task] = Packet(outcome)
         del self.tasks[outcome.task]
         self._start_waiting()
         return packet
+
+
+def _fault_of(outcome: Future[Any]) -> pb.Problem | None:
+    try:
+        outcome.result()
+    except OSError as error:
+        return to_problem(WorkerFaultError(f"the worker can't write to its disk: {error}"))
+    return None
 
 
 def _transmissions_ended_by(packet: Packet) -> int | None:

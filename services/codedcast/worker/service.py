@@ -1,17 +1,18 @@
-"""The worker's shell. It relays each running task's packets to the machine, at the link's pace."""
+"""The worker's service. It relays running tasks' packets to the machine, at the link's pace."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 from typing import NamedTuple, Protocol
 
-from codedcast.errors import JobError
+from codedcast.errors import WorkerFaultError
 from codedcast.runtime.service import Service
 from codedcast.tasks.order import Emission, Progress, Run
 from codedcast.tasks.perform import failure
 from codedcast.transport.base import Transport
 from codedcast.wire import pb
 from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
+from codedcast.worker.slots import Rotation
 
 # Small packets are sent in bursts, which share a write. Each counts for more than it holds.
 _BURST_BYTES, _PACKET_BYTES = 1 << 18, 1 << 12
@@ -27,17 +28,23 @@ class Execution(Protocol):
 
 
 class Runners(Protocol):
+    """Starts tasks, and owns the processes that they leave for later ones."""
+
     def start(self, run: Run) -> Execution: ...
 
     def close(self) -> None: ...
 
 
 class _Running(NamedTuple):
+    """A started task, and the coroutine that passes its packets on."""
+
     execution: Execution
     relay: asyncio.Task[None]
 
 
 class WorkerService(Service):
+    """Runs one worker's machine and its tasks, until the worker is stopped."""
+
     def __init__(
         self,
         machine: WorkerMachine,
@@ -53,6 +60,11 @@ class WorkerService(Service):
         machine.describe, machine.progress_of = self._describe, self._progress_of
         self._runners, self._grace, self._link_rate = runners, grace, link_rate
         self._running: dict[int, _Running] = {}
+        self._rotation = Rotation(machine.slots)
+
+    def tick(self) -> None:
+        self._rotation.rotate()
+        super().tick()
 
     def _describe(self, heartbeat: pb.Heartbeat) -> None:
         heartbeat.link_rate = self._link_rate or self.transport.link_rate
@@ -63,6 +75,7 @@ class WorkerService(Service):
     def _run(self, run: Run) -> None:
         task, execution = run.assign.task, self._runners.start(run)
         self._running[task] = _Running(execution, asyncio.create_task(self._relay(task, execution)))
+        self._rotation.add(task, lambda paused: execution.progress.set_paused(paused))
 
     async def _relay(self, task: int, execution: Execution) -> None:
         burst = 0
@@ -76,14 +89,17 @@ class WorkerService(Service):
                         self.transport.when_writable(writable.set)
                         await writable.wait()
         except Exception as error:  # A task that ends with no Outcome would be held for ever.
-            emission = failure(JobError(f"the worker can't run it: {error}"), execution.progress)
+            fault = WorkerFaultError(f"the worker can't run it: {error}")
+            emission = failure(fault, execution.progress)
         self._running.pop(task, None)
+        self._rotation.remove(task)
         self.feed(Produced(task, emission))
 
     def _stop(self, action: Stop) -> None:
         if running := self._running.pop(action.task, None):
             running.execution.progress.stop()  # At once, since a cancel takes a turn of the loop.
             running.relay.cancel()
+            self._rotation.remove(action.task)
 
     async def finish(self) -> None:
         self.feed(Leave(now=False))
