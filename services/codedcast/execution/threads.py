@@ -30,7 +30,7 @@ _START_SECONDS, _LOAD_SECONDS = 0.3, 0.02
 # What it costs to make a call in a helper. A call moves if it takes several times as long.
 _CALL_SECONDS, _BYTES_PER_SECOND, _LEAST_GAIN = 2e-5, 500e6, 4
 # One call this long shows a function to be costly. A shorter one may only have been interrupted.
-_LONG_CALL_SECONDS, _TIMED_CALLS = 0.02, 3
+_LONG_CALL_SECONDS, _TIMED_CALLS = 0.06, 3
 # Calls this short are worth moving only in great numbers, even to an idle helper.
 _SHORT_CALL_SECONDS = 0.003
 _SLICE_SECONDS = 0.01
@@ -125,9 +125,9 @@ class _Execution:
 
     def _measure(self, shared: SharedFunction, call: Call, output: object) -> None:
         seconds = min(self._durations)
-        if self._durations[-1] > _LONG_CALL_SECONDS:
+        if self._durations[-1] > _START_SECONDS:
             seconds = sum(self._durations) / len(self._durations)
-        elif len(self._durations) < _TIMED_CALLS:
+        elif len(self._durations) < _TIMED_CALLS and sum(self._durations) < _LONG_CALL_SECONDS:
             return
         shared.call_seconds = seconds
         if not shared.call_bytes and seconds > _LEAST_GAIN * _CALL_SECONDS:
@@ -170,8 +170,8 @@ class _Execution:
                 shared.pack()
             return bool(shared.parcel)
         running = now - since if since else 0
-        # A first call that has not ended yet will probably take several times as long.
-        seconds = shared.call_seconds or (5 * running if running > _LONG_CALL_SECONDS else 0)
+        # A first call that has not ended yet will probably take as long again.
+        seconds = shared.call_seconds or (2 * running if running > _LONG_CALL_SECONDS else 0)
         return bool(shared.parcel) and self._is_worth_moving(shared, seconds)
 
     def _is_worth_moving(self, shared: SharedFunction, seconds: float) -> bool:
