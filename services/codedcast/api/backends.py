@@ -125,10 +125,10 @@ class Embedded:
         for function in found:
             _check_callable(function)
         name = job.id  # A callback that held the job would keep its results until a collection.
-        shared = self._runners.share(name, found)
+        shared = self._runners.share(name, found, spec.linear.cache)
         job.add_done_callback(lambda _: self._forget(name))
         return [
-            pb.Function(name=name_of(it.function), version=str(id(it.function)), seed=it.seed)
+            pb.Function(name=name_of(it.function), version=it.version, seed=it.seed)
             for it in shared
         ]
 

@@ -215,7 +215,7 @@ class ThreadRunners:
         self.idle_helpers: list[Helper] = []
 
     def share(
-        self, job: str, functions: Sequence[UserFunction], cache: bool = False
+        self, job: str, functions: Sequence[UserFunction], cache: bool
     ) -> list[SharedFunction]:
         """Take a job's subfunction, or its mapper and reducer."""
         self._functions[job] = [
