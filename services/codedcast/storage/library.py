@@ -37,6 +37,7 @@ class DurableStore(BlobStore):
 
     def __init__(self, journal: Journal, folder: Path | None, budget: int = DEFAULT_BUDGET) -> None:
         super().__init__(folder, budget)
+        self._journal = journal  # Its database closes when nothing refers to it.
         self._database = journal.database
         self._arrivals: Arrivals = {}
         small = self._database.execute("SELECT * FROM small_files")
