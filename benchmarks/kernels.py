@@ -118,7 +118,12 @@ def compare(case: Case, size: int, rounds: int) -> Iterator[Figure]:
     field, dtype = parse_field(case.field), np.dtype(case.dtype)
     weights, vectors = draw(field, dtype, size // dtype.itemsize)
     peer = case.peer(field, weights, vectors)
-    combine = field.combine_uncoded if case.uncoded else field.combine
+
+    def combine(weights: Array, vectors: Array) -> Array:
+        if case.uncoded:
+            return field.combine_uncoded(weights, vectors).values
+        return field.combine(weights, vectors)
+
     ours, theirs = combine(weights, vectors), peer.read(peer.run())
     if field.order is None:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=200 * np.finfo(dtype).eps)

@@ -13,7 +13,7 @@ from codedcast.data.library import Library, load_library
 from codedcast.data.per_file import PerFile
 from codedcast.data.reading import reading
 from codedcast.errors import InputError
-from codedcast.fields import Field, field_of, parse_field
+from codedcast.fields import REAL, Field, field_of, parse_field
 from codedcast.options import (
     JobOptions,
     MapReduceOptions,
@@ -88,6 +88,8 @@ def _linear_request(
     params = options["params"]
     if params is not None and not has_function:
         raise InputError("params are passed to the job's function, but it has none")
+    if options["tolerance"] is not None and field is not REAL:
+        raise InputError(f"tolerance rounds floats, but the field {field.name} is exact")
     entries = params.for_files(library, wanted) if isinstance(params, PerFile) else None
     library = library if wanted is None else library.take(wanted)
     padded = not has_function and field.order == 256

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codedcast.data.trees import rebuild
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, JobError, JobTimeoutError
 from codedcast.runtime.machine import Every, Machine, Retry, Send, Stream, Tick
@@ -233,9 +234,16 @@ class ClientMachine(Machine):
     def _on_decoded(self, decoded: Decoded) -> None:
         receipt = decoded.receipt
         pending = self.jobs[receipt.job]
-        fresh = {
-            user: vector for user, vector in decoded.vectors.items() if user not in pending.results
-        }
+        try:
+            fresh = {
+                user: rebuild(vector, decoded.verdict.structure)
+                for user, vector in decoded.vectors.items()
+                if user not in pending.results
+            }
+        except Error as error:  # The outputs' library is not installed here.
+            self._finish(receipt.job, decoded.verdict.report, error)
+            self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
+            return
         pending.results |= fresh
         self.effects.emit(Arrived(receipt.job, fresh))
         self._receiver.confirm(receipt)

@@ -1,17 +1,25 @@
-"""The running sums of one host's users, in one attempt. Adding a chunk twice changes nothing."""
+"""Add the chunks that a receiver hears into its users' running sums."""
 
 import functools
 
 import numpy as np
 
-from codedcast.fields import Array, Sums, parse_field
+from codedcast.errors import InputError
+from codedcast.fields import Allocate, Array, Mixes, Sums, parse_field
 from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_matrix, unpack_vector
+from codedcast.wire.chunks import read_segments
 from codedcast.wire.packet import MalformedError, Packet
 
 
 class Decoder:
-    def __init__(self, decoding: pb.Decoding) -> None:
+    """The running sums of one receiver's users in one attempt, and which chunks they hold.
+
+    The receiver owns it from the `Decoding` to the `Verdict`. Adding a chunk twice changes nothing.
+    """
+
+    def __init__(self, decoding: pb.Decoding, allocate: Allocate = np.zeros) -> None:
+        self._allocate = allocate
         self.job = decoding.job
         self.users = unpack_vector(decoding.users)
         self.counts = pb.Counts()
@@ -34,11 +42,11 @@ class Decoder:
         try:
             rows = self._rows_of(chunk)
             stamps = unpack_vector(chunk.stamps).reshape(len(rows))
-            vectors = np.frombuffer(packet.payload, chunk.dtype)
-            vectors = vectors.reshape(len(rows), len(vectors) // len(rows))
         except (TypeError, ValueError) as error:
             raise MalformedError("a chunk can't be read") from error
-        if chunk.start + vectors.shape[1] > chunk.length:
+        segments = read_segments(packet, self._field, len(rows))
+        width = sum(values.shape[1] for values, _ in segments)
+        if chunk.start + width > chunk.length:
             raise MalformedError("a chunk reaches past its transmission's end")
         self.counts.delivered_bytes += len(packet.payload)
         sums = self._sums or self._begin(chunk)
@@ -50,18 +58,25 @@ class Decoder:
         seen = self._seen[chunk.start]
         fresh = ~seen[rows]
         if not fresh.all():
-            rows, stamps, vectors = rows[fresh], stamps[fresh], vectors[fresh]
+            rows, stamps = rows[fresh], stamps[fresh]
+            segments = [segment.part(fresh) for segment in segments]
         # Chunks from two runs of a random subfunction do not belong in one sum.
         self._clashed[rows] |= self._begun[rows] & (self._stamps[rows] != stamps)
-        if vectors.size:
-            users, weights = self._weights.block(rows)
-            sums.add(users, chunk.start, weights, vectors)
+        if len(rows) and width:
+            self._add_segments(sums, rows, chunk.start, segments)
         seen[rows] = self._begun[rows] = True
         self._stamps[rows] = stamps
-        self._received[rows] += vectors.shape[1]
+        self._received[rows] += width
         deliveries = int(self._listeners[rows] @ (self._received[rows] == chunk.length))
         self.counts.deliveries += deliveries
         return deliveries
+
+    def _add_segments(self, sums: Sums, rows: Array, start: int, segments: list[Mixes]) -> None:
+        users, weights = self._weights.block(rows)
+        for values, scales in segments:
+            own = weights if scales is None else self._field.scaled(weights.T, scales).T
+            sums.add(users, start, own, values)
+            start += values.shape[1]
 
     def _rows_of(self, chunk: pb.Chunk) -> Array:
         wanted = unpack_vector(chunk.transmissions)
@@ -72,7 +87,8 @@ class Decoder:
 
     def _begin(self, chunk: pb.Chunk) -> Sums:
         terms = int(np.bincount(self._weights.indices).max())
-        self._sums = self._field.sums(len(self.users), chunk.length, np.dtype(chunk.dtype), terms)
+        dtype = np.dtype(chunk.dtype)
+        self._sums = self._field.sums(len(self.users), chunk.length, dtype, terms, self._allocate)
         self._form = chunk.dtype, chunk.length
         return self._sums
 
@@ -86,13 +102,24 @@ class Decoder:
         listeners = self._weights.indices[np.repeat(clashed, self._listeners)]
         return np.asarray(self.users[np.unique(listeners)])
 
-    def results(self, verdict: pb.Verdict) -> Array:
-        """One row for each user. This uses up the sums."""
+    def outcomes(self, verdict: pb.Verdict) -> dict[int, Array | InputError]:
+        """Each user's result, or the error that is that user's alone. This uses up the sums."""
         shape = len(self.users), *verdict.shape
-        if self._sums is None:
-            return np.zeros(shape, verdict.dtype)
         sums, self._sums = self._sums, None
-        return self._field.result(sums.total()).reshape(shape)
+        overflows = sums.overflows() if sums else {}
+        total = self._field.result(sums.total()) if sums else np.zeros(shape, verdict.dtype)
+        results = total.reshape(shape)
+        return {
+            user: _overflow(overflows[row]) if row in overflows else results[row, ...]
+            for row, user in enumerate(self.users.tolist())
+        }
+
+
+def _overflow(element: int) -> InputError:
+    return InputError(
+        f"element {element} of a result does not fit int64; "
+        'scale the weights down, or use field="real"'
+    )
 
 
 @functools.lru_cache(16)
@@ -112,4 +139,4 @@ def rehearse(name: str) -> None:
         length=len(payload),
     )
     decoder.add(Packet(chunk, payload.tobytes()))
-    decoder.results(pb.Verdict(shape=payload.shape))
+    decoder.outcomes(pb.Verdict(shape=payload.shape))

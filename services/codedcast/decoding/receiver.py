@@ -28,11 +28,6 @@ class Decoded(NamedTuple):
     verdict: pb.Verdict
 
 
-def _outcomes(decoder: Decoder, verdict: pb.Verdict) -> list[tuple[int, Array]]:
-    rows = decoder.results(verdict)
-    return [(user, rows[row, ...]) for row, user in enumerate(decoder.users.tolist())]
-
-
 class Receiver:
     """The decoders of one node, by attempt. Its machine adds `messages` to its own."""
 
@@ -114,10 +109,10 @@ class Receiver:
         passed = set(unpack_vector(verdict.users).tolist()) - set(clashed.tolist())
         vectors = {}
         try:
-            for user, outcome in _outcomes(decoder, verdict) if passed else ():
+            for user, outcome in decoder.outcomes(verdict).items() if passed else ():
                 if user in passed and isinstance(outcome, Exception):
                     receipt.failures[user].CopyFrom(to_problem(outcome))
-                elif user in passed and not isinstance(outcome, Exception):
+                elif user in passed and isinstance(outcome, np.ndarray):
                     vectors[user] = outcome
         except (ValueError, MemoryError, OSError) as error:
             receipt.problem.CopyFrom(to_problem(error))

@@ -1,6 +1,15 @@
 """The arithmetic of a job. numba and galois are imported only when a field first needs them."""
 
-from codedcast.fields.base import ROUNDING_DEPTH, Array, ExactField, Field, Sums
+from codedcast.fields.base import (
+    ROUNDING_DEPTH,
+    Allocate,
+    Array,
+    ExactField,
+    Field,
+    Mixes,
+    Sums,
+    promised_error,
+)
 from codedcast.fields.integers import CHECKED_INTEGERS, INTEGERS
 from codedcast.fields.parsing import field_of, galois_class, parse_field
 from codedcast.fields.real import REAL
@@ -10,11 +19,14 @@ __all__ = [
     "INTEGERS",
     "REAL",
     "ROUNDING_DEPTH",
+    "Allocate",
     "Array",
     "ExactField",
     "Field",
+    "Mixes",
     "Sums",
     "field_of",
     "galois_class",
     "parse_field",
+    "promised_error",
 ]

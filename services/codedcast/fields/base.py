@@ -1,19 +1,44 @@
 """What the planner and the services ask of a field."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# Makes an array of zeros from a shape and a dtype, in memory or on a disk.
+Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 # However many terms a float sum has, none of them passes through more roundings than this.
 ROUNDING_DEPTH = 600
 
 
+def promised_error(dtype: np.dtype[Any]) -> float:
+    """A float result's error, as a share of the sum of |weight| × max|output| over its terms."""
+    return 1e-5 if np.finfo(dtype).bits == 32 else 1e-12
+
+
+class Mixes(NamedTuple):
+    """Partial sums on their way to users. Each row of `values` stands for itself times its scale.
+
+    A partial sum may be too large for the outputs' dtype, although other terms will cancel it.
+    Its values then have double precision, and if that is not enough, a scale above 1.
+    """
+
+    values: Array
+    scales: Array | None = None
+
+    def part(self, rows: Array | slice, columns: slice = slice(None)) -> "Mixes":
+        return Mixes(self.values[rows, columns], None if self.scales is None else self.scales[rows])
+
+
 class Sums(ABC):
-    """Running weighted sums: a block of rows, all of one length, that start at zero."""
+    """Running weighted sums: a block of rows, all of one length, that start at zero.
+
+    A worker's mixer or a receiver's decoder owns them, and ends them with `total` or `mixes`.
+    """
 
     @abstractmethod
     def add(
@@ -24,6 +49,14 @@ class Sums(ABC):
     @abstractmethod
     def total(self) -> Array:
         """Give up the sums, as a writable rows × length array of the payload's dtype."""
+
+    def mixes(self) -> Mixes:
+        """Give up the sums as partial sums, which never overflow."""
+        return Mixes(self.total())
+
+    def overflows(self) -> dict[int, int]:
+        """The rows that `total` would give wrongly, each with its first element that is too big."""
+        return {}
 
 
 class Field(ABC):
@@ -41,11 +74,6 @@ class Field(ABC):
 
     def __repr__(self) -> str:
         return f"<field {self.name}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from codedcast.fields.parsing import parse_field
-
-        return parse_field, (self.name,)
 
     @abstractmethod
     def weights(self, values: object) -> Array:
@@ -75,12 +103,24 @@ class Field(ABC):
         is no NaN or infinity to keep out.
         """
 
-    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
-        """`combine` for sums that users add as they are, which magnifies no rounding."""
-        return self.combine(weights, vectors, finite=finite)
+    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Mixes:
+        """`combine` for partial sums that the master does not check, so they must not overflow."""
+        return Mixes(self.combine(weights, vectors, finite=finite))
+
+    @np.errstate(all="ignore")
+    def scaled(self, values: Array, scales: Array) -> Array:
+        """Multiply each row of weights or of payloads by its scale."""
+        return np.asarray(values * scales[:, None])
 
     @abstractmethod
-    def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
+    def sums(
+        self,
+        rows: int,
+        length: int,
+        dtype: np.dtype[Any],
+        terms: int,
+        allocate: Allocate = np.zeros,
+    ) -> Sums:
         """Start running sums of payloads of `dtype`, each of at most `terms` terms."""
 
 
@@ -88,6 +128,9 @@ class ExactField(Field):
     """A finite field, with the small-matrix algebra that planning needs, on int64 elements."""
 
     order: int
+
+    def scaled(self, values: Array, scales: Array) -> Array:
+        return self.multiply(values, scales[:, None]).astype(values.dtype, copy=False)
 
     @abstractmethod
     def multiply(self, left: Array, right: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import Array, ExactField, Sums
+from codedcast.fields.base import Allocate, Array, ExactField, Sums
 from codedcast.fields.checks import OUTPUT, WEIGHT, numeric_array, whole_numbers
 from codedcast.fields.names import field_name
 
@@ -38,8 +38,15 @@ class FiniteField(ExactField):
         self.accumulate(mixed, np.arange(len(weights)), 0, weights, vectors, True)
         return mixed
 
-    def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
-        return FiniteSums(self, rows, length)
+    def sums(
+        self,
+        rows: int,
+        length: int,
+        dtype: np.dtype[Any],
+        terms: int,
+        allocate: Allocate = np.zeros,
+    ) -> Sums:
+        return FiniteSums(self, allocate((rows, length), self.dtype))
 
     def _elements(self, values: object, role: str) -> Array:
         largest = self.order - 1
@@ -48,9 +55,10 @@ class FiniteField(ExactField):
 
 
 class FiniteSums(Sums):
-    def __init__(self, field: FiniteField, rows: int, length: int) -> None:
-        self._field = field
-        self._sums = np.zeros((rows, length), field.dtype)
+    """Running sums in a finite field, where nothing rounds or overflows."""
+
+    def __init__(self, field: FiniteField, zeros: Array) -> None:
+        self._field, self._sums = field, zeros
 
     def add(
         self, rows: Array, start: int, weights: Array, vectors: Array, *, finite: bool = False

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from codedcast.errors import InputError
-from codedcast.fields.base import Array, Field, Sums
+from codedcast.fields.base import Allocate, Array, Field, Sums
 from codedcast.fields.checks import OUTPUT, WEIGHT, numeric_array, whole_numbers
 from codedcast.fields.compiled import CompiledField
 
@@ -69,8 +68,15 @@ class CheckedIntegers(_SignedInput):
         _add_wrapping(mixed, np.arange(len(weights)), weights, vectors)
         return mixed
 
-    def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
-        return CheckedSums(rows, length)
+    def sums(
+        self,
+        rows: int,
+        length: int,
+        dtype: np.dtype[Any],
+        terms: int,
+        allocate: Allocate = np.zeros,
+    ) -> Sums:
+        return CheckedSums(rows, length, allocate)
 
 
 def _add_wrapping(sums: Array, rows: Array, weights: Array, vectors: Array) -> None:
@@ -85,10 +91,11 @@ class CheckedSums(Sums):
     multiple of about 2^187. A term is at most 2^126, so no feasible sum gets that far.
     """
 
-    def __init__(self, rows: int, length: int) -> None:
-        self._wrapped = np.zeros((rows, length), np.int64)
+    def __init__(self, rows: int, length: int, allocate: Allocate) -> None:
+        self._wrapped = allocate((rows, length), np.dtype(np.int64))
         self._witnesses = [
-            (field.order, field.sums(rows, length, field.dtype, 0)) for field in _WITNESSES
+            (field.order, field.sums(rows, length, field.dtype, 0, allocate))
+            for field in _WITNESSES
         ]
 
     def add(
@@ -98,15 +105,13 @@ class CheckedSums(Sums):
         for prime, sums in self._witnesses:
             sums.add(rows, start, _residues(weights, prime), _residues(vectors, prime))
 
-    def total(self) -> Array:
+    def overflows(self) -> dict[int, int]:
+        wrong = np.zeros(self._wrapped.shape, bool)
         for prime, sums in self._witnesses:
-            wrong = _residues(self._wrapped, prime) != sums.total()
-            if wrong.any():
-                element = wrong.any(axis=0).argmax()
-                raise InputError(
-                    f"element {element} of a result does not fit int64; "
-                    'scale the weights down, or use field="real"'
-                )
+            wrong |= _residues(self._wrapped, prime) != sums.total()
+        return {row: int(wrong[row].argmax()) for row in np.flatnonzero(wrong.any(axis=1)).tolist()}
+
+    def total(self) -> Array:
         return self._wrapped
 
 

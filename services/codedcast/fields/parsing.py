@@ -1,5 +1,6 @@
 """From what users call a field to the field, and to and from galois's classes."""
 
+import copyreg
 import re
 import reprlib
 from functools import cache, lru_cache
@@ -38,6 +39,15 @@ def parse_field(spec: object) -> Field:
     if is_galois_class(spec):
         return _parse_name(galois_name(spec))
     raise _unknown(spec)
+
+
+def _by_name(field: Field) -> tuple[Any, ...]:
+    return parse_field, (field.name,)
+
+
+# Fields are compared by identity, so a copy or a pickle of a plan must find the same one again.
+for _kind in CompiledField, GaloisField, *map(type, _NAMED.values()):
+    copyreg.pickle(_kind, _by_name)
 
 
 def field_of(value: object) -> Field | None:

@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from codedcast.fields.base import Array, Field, Sums
+from codedcast.fields.base import Allocate, Array, Field, Mixes, Sums
 from codedcast.fields.checks import EXACT_IN_FLOAT, OUTPUT, WEIGHT, numeric_array, refuse
-from codedcast.fields.real_sums import RealSums, mix
+from codedcast.fields.real_sums import RealSums, is_moderate, mix
 from codedcast.fields.single import mix_in_single
 
 _PAYLOAD_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "complex64", "complex128")))
@@ -32,12 +32,24 @@ class RealField(Field):
     def combine(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
         return mix(weights, vectors, finite)
 
-    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:
-        mixed = mix_in_single(weights, vectors) if vectors.dtype == np.float32 else None
-        return mix(weights, vectors, finite) if mixed is None else mixed
+    def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Mixes:
+        if vectors.dtype == np.float32 and (mixed := mix_in_single(weights, vectors)) is not None:
+            return Mixes(mixed)
+        if is_moderate(mixed := mix(weights, vectors, finite)):
+            return Mixes(mixed)
+        sums = self.sums(len(weights), vectors.shape[1], vectors.dtype, len(vectors))
+        sums.add(np.arange(len(weights)), 0, weights, vectors, finite=finite)
+        return sums.mixes()
 
-    def sums(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> Sums:
-        return RealSums(rows, length, np.dtype(dtype), terms)
+    def sums(
+        self,
+        rows: int,
+        length: int,
+        dtype: np.dtype[Any],
+        terms: int,
+        allocate: Allocate = np.zeros,
+    ) -> Sums:
+        return RealSums(rows, length, np.dtype(dtype), terms, allocate)
 
     def _floats(self, values: object, role: str) -> Array:
         array = numeric_array(values, role, self.name)

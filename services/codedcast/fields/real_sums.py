@@ -2,14 +2,16 @@
 
 A term is rounded within one product of at most _BLOCK vectors, then by at most _ADDITIONS
 additions. After those, what has gathered moves into a second array with no error at all.
+Terms near the largest float are summed apart at a smaller scale, so that a sum overflows only if
+its total does, in whatever order the terms come.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import ROUNDING_DEPTH, Array, Sums, misfit
+from codedcast.fields.base import ROUNDING_DEPTH, Allocate, Array, Mixes, Sums, misfit
 
 # A complex product rounds twice for each vector.
 _BLOCK = 256
@@ -20,6 +22,17 @@ _PLAIN_TERMS = ROUNDING_DEPTH - _BLOCK - 8
 _TILE = 1 << 15
 # Additions are counted for each stretch of a row, since vectors arrive in chunks.
 _STRETCH = 1 << 12
+
+# No feasible number of terms below _HUGE can overflow, and _SHRINK brings any float below it.
+_HUGE, _SHRINK = 2.0**960, 2.0**-64
+_ONE = np.ones((1, 1))
+
+
+@np.errstate(all="ignore")
+def is_moderate(values: Array) -> bool:
+    """A quick test that no element of a 2-D array is NaN, infinite or anywhere near overflowing."""
+    # Unlike a dot product, einsum wakes none of BLAS's threads.
+    return bool(np.isfinite(np.einsum("ij,ij->", values, values)))
 
 
 @np.errstate(all="ignore")
@@ -35,8 +48,8 @@ def mix(weights: Array, vectors: Array, finite: bool) -> Array:
         return _product(weights, vectors)
     double = np.promote_types(vectors.dtype, np.float64)
     mixed = np.empty((rows, length), vectors.dtype)
-    for band, columns, product in _products(weights, vectors, double):
-        mixed[band, columns] = product
+    for band, columns, part in _parts(rows, vectors, double):
+        mixed[band, columns] = _product(weights[band], part)
     return mixed
 
 
@@ -45,11 +58,11 @@ def _product(weights: Array, vectors: Array) -> Array:
     return product
 
 
-def _products(
-    weights: Array, vectors: Array, double: np.dtype[Any], chosen: Array | None = None
+def _parts(
+    rows: int, vectors: Array, double: np.dtype[Any], chosen: Array | None = None
 ) -> Iterator[tuple[slice, slice, Array]]:
-    """Give `weights @ vectors[chosen]` in double precision, a tile at a time."""
-    (rows, terms), length = weights.shape, vectors.shape[1]
+    """Cut a product into tiles: each one's rows, its columns, and its part of `vectors[chosen]`."""
+    terms, length = len(vectors if chosen is None else chosen), vectors.shape[1]
     copied = chosen is not None or vectors.dtype != double
     # BLAS wants many rows at once, but a lone vector is better taken in long runs.
     width = _TILE if terms == 1 else max(512, _TILE // max(rows, terms if copied else 1))
@@ -59,8 +72,7 @@ def _products(
         part = vectors[slice(None) if chosen is None else chosen, columns]
         part = part.astype(double, copy=False)
         for top in range(0, rows, height):
-            band = slice(top, top + height)
-            yield band, columns, _product(weights[band], part)
+            yield slice(top, top + height), columns, part
 
 
 def _is_dense(weights: Array, vectors: Array, finite: bool) -> bool:
@@ -102,11 +114,25 @@ def _add_rows(target: Array, rows: Array, addend: Array) -> None:
 
 
 class RealSums(Sums):
-    """Single-precision payloads need no second array: 2^29 roundings here equal one of theirs."""
+    """Running sums of floats.
 
-    def __init__(self, rows: int, length: int, dtype: np.dtype[Any], terms: int) -> None:
-        self._dtype = dtype
-        self._recent = np.zeros((rows, length), np.promote_types(dtype, np.float64))
+    Single-precision payloads need only the first array: 2^29 roundings in it equal one of theirs,
+    and they are far from overflowing it.
+    """
+
+    def __init__(
+        self,
+        rows: int,
+        length: int,
+        dtype: np.dtype[Any],
+        terms: int,
+        allocate: Allocate = np.zeros,
+    ) -> None:
+        self._dtype, self._terms, self._allocate = dtype, terms, allocate
+        self._recent = allocate((rows, length), np.promote_types(dtype, np.float64))
+        self._may_overflow = dtype == self._recent.dtype
+        self._huge: RealSums | None = None
+        """The sums of the huge terms, times _SHRINK."""
         self._settled: Array | None = None
         self._additions: Array | None = None
         if terms > _PLAIN_TERMS and dtype == self._recent.dtype:
@@ -127,8 +153,7 @@ class RealSums(Sums):
         span = slice(start, start + vectors.shape[1])
         with np.errstate(all="ignore"):
             if weights.size == 1 and weights.item() == 1:
-                _add_rows(self._recent[:, span], rows, vectors)
-                self._count_addition(rows, span)
+                self._add_vector(rows, span, vectors)
             elif _is_dense(weights, vectors, finite):
                 for first in range(0, len(vectors), _BLOCK):
                     block = slice(first, first + _BLOCK)
@@ -136,22 +161,68 @@ class RealSums(Sums):
             else:
                 self._add_sparse(rows, span, weights, vectors)
 
+    @np.errstate(all="ignore")
     def total(self) -> Array:
+        sums, scales = self.mixes()
+        if scales is not None:
+            sums.view(np.float64)[...] *= scales[:, None]
+        return sums if sums.dtype == self._dtype else _narrowed(sums, self._dtype)
+
+    @np.errstate(all="ignore")
+    def mixes(self) -> Mixes:
         sums, settled = self._recent, self._settled
         del self._recent, self._settled
-        with np.errstate(all="ignore"):
-            if settled is not None:
-                sums += settled
-            return sums if sums.dtype == self._dtype else _narrowed(sums, self._dtype)
+        if settled is not None:
+            sums += settled
+        if self._huge is None:
+            return Mixes(sums)
+        huge = self._huge.total()
+        scales = np.where(huge.any(axis=1), 1 / _SHRINK, 1.0)
+        sums.view(np.float64)[...] /= scales[:, None]
+        sums += huge
+        return Mixes(sums, scales)
+
+    def _add_vector(self, row: Array, span: slice, vector: Array) -> None:
+        """Add one vector as it is, which is how a user adds an uncoded partial sum."""
+        for _, columns in _tiles(*vector.shape):
+            part = vector[:, columns]
+            self._add_tile(row, span.start + columns.start, np.multiply, _ONE, part, part)
+        self._count_addition(row, span)
 
     def _add_product(
         self, rows: Array, span: slice, weights: Array, vectors: Array, chosen: Array | None = None
     ) -> None:
         """Add one product of at most _BLOCK vectors: the `chosen` ones, or all."""
-        target = self._recent[:, span]
-        for band, columns, product in _products(weights, vectors, target.dtype, chosen):
-            _add_rows(target[:, columns], rows[band], product)
+        for band, columns, part in _parts(len(rows), vectors, self._recent.dtype, chosen):
+            self._add_tile(rows[band], span.start + columns.start, _product, weights[band], part)
         self._count_addition(rows, span)
+
+    def _add_tile(
+        self,
+        rows: Array,
+        start: int,
+        multiply: Callable[[Array, Array], Array],
+        weights: Array,
+        part: Array,
+        product: Array | None = None,
+    ) -> None:
+        """Add `multiply(weights, part)`, which is `product` if the caller knows it already."""
+        product = multiply(weights, part) if product is None else product
+        if self._may_overflow and not is_moderate(product):
+            shrunk = multiply(weights * _SHRINK, part)
+            huge = np.isfinite(shrunk) & ~(np.abs(product) < _HUGE)
+            if huge.any():
+                self._add_huge(rows, start, np.where(huge, shrunk, 0))
+                product = np.where(huge, 0, product)
+        _add_rows(self._recent[:, start : start + product.shape[1]], rows, product)
+
+    def _add_huge(self, rows: Array, start: int, shrunk: Array) -> None:
+        if self._huge is None:
+            height, length = self._recent.shape
+            self._huge = RealSums(height, length, self._dtype, self._terms, self._allocate)
+            self._huge._may_overflow = False
+        span, each = slice(start, start + shrunk.shape[1]), np.arange(len(rows))
+        self._huge._add_layer(rows, span, np.ones(len(rows)), shrunk, each)
 
     def _add_sparse(self, rows: Array, span: slice, weights: Array, vectors: Array) -> None:
         """Touch only the non-zero weights, by row or by layer, whichever takes fewer steps."""
@@ -180,15 +251,13 @@ class RealSums(Sums):
         self, rows: Array, span: slice, factors: Array, vectors: Array, chosen: Array
     ) -> None:
         """Add to each of the rows a multiple of one chosen vector."""
-        target = self._recent[:, span]
         scaled = (factors != 1).any()
         in_order = (chosen[1:] > chosen[:-1]).all()
-        for band, columns in _tiles(len(rows), target.shape[1]):
+        for band, columns in _tiles(len(rows), vectors.shape[1]):
             sources = chosen[band]
             part = vectors[_index(sources) if in_order or len(sources) == 1 else sources, columns]
-            _add_rows(
-                target[:, columns], rows[band], factors[band, None] * part if scaled else part
-            )
+            start, known = span.start + columns.start, None if scaled else part
+            self._add_tile(rows[band], start, np.multiply, factors[band, None], part, known)
         self._count_addition(rows, span)
 
     def _count_addition(self, rows: Array, span: slice) -> None:
@@ -205,7 +274,7 @@ class RealSums(Sums):
     def _settle(self, rows: Array, span: slice) -> None:
         """Knuth's two-sum: the rounded sum is settled, and its exact error stays behind."""
         if self._settled is None:
-            self._settled = np.zeros(self._recent.shape, self._recent.dtype)
+            self._settled = self._allocate(self._recent.shape, self._recent.dtype)
         settled = self._settled[:, span].view(np.float64)
         recent = self._recent[:, span].view(np.float64)
         for band, columns in _tiles(len(rows), recent.shape[1]):
@@ -226,5 +295,6 @@ def _narrowed(sums: Array, dtype: np.dtype[Any]) -> Array:
     for first in range(0, size, _TILE):
         narrow[first : first + _TILE] = wide[first : first + _TILE].astype(dtype)
     del wide, narrow
-    sums.resize(-(-size // 2), refcheck=False)
-    return sums.view(dtype)[:size].reshape(shape)
+    if sums.flags.owndata:
+        sums.resize(-(-size // 2), refcheck=False)
+    return sums.reshape(-1).view(dtype)[:size].reshape(shape)

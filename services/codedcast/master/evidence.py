@@ -1,9 +1,11 @@
 """What workers have reported about the outputs of one attempt."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from codedcast.data import trees
 from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.master.plans import Measurement
@@ -26,13 +28,15 @@ class Evidence:
         self.dtype = dtype
         """The narrowest that holds every output so far."""
         self.form = pb.Mixed()
-        """The first report, which has the outputs' shape and structure."""
-        self.peaks = np.full(files, np.inf)
+        """The shape and structure of a sum of the outputs so far."""
+        self.peaks = np.full((files, 1), np.inf)
+        """Files × leaves."""
         self.unsteady = np.zeros(files, bool)
         """The files whose outputs differed between two evaluations."""
         self.suspect: int | None = None
         """One of those, for error messages."""
         self._name_of_file = name_of_file
+        self._least_dtype = dtype
         self._first_file: int | None = None
         self._digests, self._seen = np.zeros(files, np.uint64), np.zeros(files, bool)
         self._seconds, self._evaluations = 0.0, 0
@@ -46,30 +50,59 @@ class Evidence:
 
     def accept(self, files: Array, mixed: pb.Mixed) -> bool:
         """Take a task's report in. False if all the tasks must run again, with a wider dtype."""
-        if self._first_file is None:
-            self.form, self._first_file = mixed, int(files[0])
-        first = self.form
-        if mixed.must_widen or mixed.dtype != first.dtype:
-            self.dtype = np.promote_types(mixed.dtype, first.dtype).str
+        file = int(files[0])
+        if mixed.mismatch:
+            raise self._mismatch(file, int(files[mixed.mismatch_at]), mixed.mismatch)
+        if mixed.must_widen or not self._merge(file, mixed):
+            self.dtype = np.promote_types(mixed.dtype, self.form.dtype or mixed.dtype).str
             return False
-        if mixed.shape != first.shape:
-            one, other = pair = self._first_file, int(files[0])
-            raise MismatchError(
-                f"outputs differ in shape: that of {self._name_of_file(one)} is "
-                f"{tuple(first.shape)}, and that of {self._name_of_file(other)} is "
-                f"{tuple(mixed.shape)}",
-                pair,
-            )
         self.dtype = mixed.dtype
         if mixed.HasField("peaks"):
-            earlier = np.where(self._seen[files], self.peaks[files], 0)
-            self.peaks[files] = np.maximum(unpack_vector(mixed.peaks), earlier)
+            peaks = unpack_vector(mixed.peaks).reshape(len(files), -1)
+            if peaks.shape[1] != self.peaks.shape[1]:
+                self.peaks = np.full((len(self.peaks), peaks.shape[1]), np.inf)
+            earlier = np.where(self._seen[files, None], self.peaks[files], 0)
+            self.peaks[files] = np.maximum(peaks, earlier)
         if mixed.HasField("digests"):
             self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
         self._seconds += mixed.seconds_evaluating
         self._evaluations += len(files)
         return True
 
+    def _merge(self, file: int, mixed: pb.Mixed) -> bool:
+        """Whether these outputs were mixed in the same dtypes as the others, leaf by leaf."""
+        form = self.form
+        if self._first_file is None:
+            self.form = pb.Mixed(dtype=mixed.dtype, shape=mixed.shape, structure=mixed.structure)
+            self._first_file = file
+            return True
+        if (mixed.shape, mixed.structure) == (form.shape, form.structure):
+            self._first_file = min(file, self._first_file)
+            return mixed.dtype == form.dtype
+        # Keys and labels keep the order of the earlier file, as they would in a plain loop.
+        pairs = [(self._first_file, _structure_of(form)), (file, _structure_of(mixed))]
+        (first_file, first), (second_file, second) = sorted(pairs, key=lambda pair: pair[0])
+        try:
+            form.structure = first.merged(second).pack()
+        except trees.MismatchError as error:
+            raise self._mismatch(first_file, second_file, str(error)) from None
+        self._first_file = first_file
+        all_widened = self._least_dtype == form.dtype
+        return mixed.dtype == form.dtype and (all_widened or first.dtypes == second.dtypes)
+
+    def _mismatch(self, one: int, other: int, how: str) -> MismatchError:
+        names = f"{self._name_of_file(one)} and {self._name_of_file(other)}"
+        return MismatchError(f"the outputs of {names} differ {how}", (one, other))
+
+    def leaf_dtypes(self) -> list[np.dtype[Any]]:
+        """What each leaf of a result is returned in. It is complex if the whole vector is."""
+        least = np.complex64 if np.dtype(self.dtype).kind == "c" else np.bool_
+        return [np.promote_types(dtype, least) for dtype in _structure_of(self.form).dtypes]
+
     def measurement(self) -> Measurement:
         size = int(np.prod(self.form.shape)) * np.dtype(self.dtype).itemsize
         return Measurement(self._seconds / self._evaluations, size)
+
+
+def _structure_of(mixed: pb.Mixed) -> trees.Structure:
+    return trees.Structure.unpack(mixed.structure, mixed.shape, mixed.dtype)

@@ -33,6 +33,7 @@ class Supervisor(Owner, Protocol):
     effects: Effects
     dispatcher: Dispatcher
     file_count: int
+    tolerance: float
 
     def workers(self) -> list[Worker]: ...
 
@@ -70,6 +71,8 @@ class SumAttempt(Attempt):
         self._heard: dict[str, Array] = {}
         self._stamps = np.zeros(prepared.plan.rate, np.uint64)
         self._clashed = np.zeros(len(cohort.users), bool)
+        self._errors: Array | None = None
+        """With a tolerance: transmissions × leaves, the most that workers' rounding has added."""
 
     def start(self, shares: list[Share]) -> None:
         for receiver in self.deliveries:
@@ -118,6 +121,9 @@ class SumAttempt(Attempt):
                 checked=self.prepared.needs_checks,
             )
         )
+        if self.job.tolerance and self.prepared.needs_checks:
+            precision = self.job.tolerance * self.prepared.precisions[share.transmissions]
+            assign.mix.precision.CopyFrom(pack_vector(precision))
         done = functools.partial(self._absorb, share)
         return Task(self.job, assign, inputs, done, share.files, raw_bytes(share.weights.data))
 
@@ -141,20 +147,33 @@ class SumAttempt(Attempt):
         mixed = outcome.mixed
         self.evidence.compare(share.files, mixed)
         if self.phase is not Phase.COMPUTING:
-            if mixed.must_widen:
+            if mixed.must_widen or mixed.mismatch:
                 # The outputs have changed since the check, so these sums can't be completed.
-                self.evidence.dtype = mixed.dtype
+                self.evidence.dtype = mixed.dtype or self.evidence.dtype
                 self._hand_on(self.unfinished.copy(), "clash")
         elif self.evidence.accept(share.files, mixed):
             self._stamps[share.transmissions] = unpack_vector(mixed.stamps)
+            if len(errors := unpack_vector(mixed.errors)):
+                self._note_errors(share.transmissions, errors.reshape(len(share.transmissions), -1))
         else:
             self._hand_on(self.unfinished.copy(), "wider_outputs")
+
+    def _note_errors(self, transmissions: Array, errors: Array) -> None:
+        if self._errors is None:
+            self._errors = np.zeros((self.prepared.plan.rate, errors.shape[1]))
+        self._errors[transmissions] = errors
 
     def check(self) -> None:
         evidence, prepared = self.evidence, self.prepared
         self.job.measured(evidence.measurement())
         overflowing = prepared.overflowing(evidence.peaks)
-        unsound = prepared.unsound(evidence.peaks, evidence.unsteady, evidence.dtype)
+        unsound = prepared.unsound(
+            evidence.peaks,
+            evidence.unsteady,
+            evidence.leaf_dtypes,
+            self.job.tolerance,
+            self._errors,
+        )
         self._hand_on(overflowing, "overflow")
         self._hand_on(unsound, "failed_check")
 

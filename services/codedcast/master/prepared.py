@@ -1,7 +1,9 @@
 """A plan made ready to run: cut into workers' shares, with the checks that its results need."""
 
 import copy
-from typing import NamedTuple, Self
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -105,13 +107,25 @@ class Prepared:
             transmissions, files, Rows(weights.data, weights.indices, weights.indptr, shape[::-1])
         )
 
-    def unsound(self, peaks: Array, unsteady: Array, dtype: str) -> Array:
-        """The users whose coded sums can't be trusted."""
+    @functools.cached_property
+    def precisions(self) -> Array:
+        """How coarsely each transmission of a coded plan may be rounded, at a tolerance of 1."""
+        return checks.precisions(self.plan)
+
+    def unsound(
+        self,
+        peaks: Array,
+        unsteady: Array,
+        dtypes: Callable[[], list[np.dtype[Any]]],
+        tolerance: float,
+        errors: Array | None,
+    ) -> Array:
+        """The users whose coded sums can't be trusted. `dtypes` gives those of the leaves."""
         users = np.zeros(self.demands.shape[0], bool)
         if not self._is_plain and unsteady.any():
             users |= checks.hears_twice(self.plan, np.flatnonzero(unsteady))
         if self._bound:
-            users |= self._bound.at_risk(peaks, np.dtype(dtype))
+            users |= self._bound.at_risk(peaks, dtypes(), tolerance, errors)
         return users
 
     def overflowing(self, peaks: Array) -> Array:

@@ -43,6 +43,7 @@ class SumJob(Job[SumAttempt]):
         check_scheme(spec.scheme)
         self.field = parse_field(linear.field)
         self.limits = Limits(linear.capacity or None, linear.fanout or None, linear.servers or None)
+        self.tolerance = linear.tolerance
         self.keeps_going = linear.keep_going
         self.params_bytes = 0
         self._plans = plans
@@ -80,7 +81,7 @@ class SumJob(Job[SumAttempt]):
 
     def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
         linear = self.spec.linear
-        mix = pb.Mix(tolerance=linear.tolerance)
+        mix = pb.Mix(tolerance=self.tolerance)
         blobs = files
         if per_bundle := linear.bundling.files_per_bundle:
             blobs, bundle_of = np.unique(files // per_bundle, return_inverse=True)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from codedcast.fields import Array, Sums, parse_field
+from codedcast.data.trees import MismatchError, MustWidenError
+from codedcast.fields import Array, Mixes, Sums, parse_field
 from codedcast.tasks.order import Emission, Emissions, Order
-from codedcast.tasks.outputs import MustWidenError, Outputs
+from codedcast.tasks.outputs import Outputs
+from codedcast.tasks.rounding import Allowances
 from codedcast.wire import pb
-from codedcast.wire.arrays import pack_vector, raw_bytes, unpack_matrix, unpack_vector
-from codedcast.wire.packet import Packet
+from codedcast.wire.arrays import pack_vector, unpack_matrix, unpack_vector
 
 # Mixing several transmissions at once reads the outputs fewer times.
 _CHUNKS_AT_ONCE = 16
@@ -21,20 +22,30 @@ def mix(order: Order) -> Emissions:
         return pb.Outcome(mixed=(yield from _Mixer(order).run()))
     except MustWidenError as error:
         return pb.Outcome(mixed=pb.Mixed(dtype=error.dtype.str, must_widen=True))
+    except MismatchError as error:
+        # Only the master knows the files' names.
+        return pb.Outcome(mixed=pb.Mixed(mismatch=str(error), mismatch_at=error.position))
 
 
 class _Mixer:
+    """One task's transmissions, and the running sums of those that span several blocks."""
+
     def __init__(self, order: Order) -> None:
         work = self._work = order.assign.mix
         self._chunk_bytes = order.assign.chunk_bytes
         self._field = parse_field(work.field)
-        self._combine = self._field.combine if work.checked else self._field.combine_uncoded
         self._weights = unpack_matrix(work.weights, order.weights)
         self._ids = unpack_vector(work.transmissions)
         self._audience_of = unpack_vector(work.audience_of)
         self._audiences = [tuple(audience.addresses) for audience in work.audiences]
         self._stamps = np.zeros(len(self._ids), np.uint64)
         self._outputs = Outputs(order, self._field)
+        self._encoder = self._outputs.encoder()
+        self._allowances = None
+        if work.tolerance:
+            precision = unpack_vector(work.precision) if work.checked else None
+            dtypes = self._outputs.leaf_dtypes
+            self._allowances = Allowances(work.tolerance, precision, len(self._ids), dtypes)
         first, last = self._extents()
         inputs = self._weights.shape[0]
         opened, closed = (np.bincount(it, minlength=inputs).cumsum() for it in (first, last))
@@ -57,12 +68,17 @@ class _Mixer:
     def run(self) -> Generator[Emission, None, pb.Mixed]:
         for number, (block, vectors) in enumerate(self._outputs.blocks(self._edges)):
             yield from self._mix_block(number, block, vectors)
-        return self._outputs.findings(self._stamps)
+        findings = self._outputs.findings(self._stamps)
+        if self._allowances and self._work.checked:
+            findings.errors.CopyFrom(pack_vector(self._allowances.errors()))
+        return findings
 
     def _mix_block(self, number: int, block: slice, vectors: Array) -> Iterator[Emission]:
         rows, weights = self._weights.block(np.arange(block.start, block.stop))
         if self._outputs.digests is not None:
             self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
+        if self._allowances and self._outputs.peaks is not None:
+            self._allowances.note(rows, weights, self._outputs.peaks[block])
         finite = self._outputs.are_finite(block)
         spanning = self._spans[rows]
         for end in np.unique(self._ends[rows[spanning]]).tolist():
@@ -71,15 +87,26 @@ class _Mixer:
             places = np.searchsorted(members, rows[chosen])
             sums.add(places, 0, weights[chosen], vectors, finite=finite)
         whole = np.flatnonzero(~spanning)
+        if self._outputs.is_narrow and not self._allowances:
+            # A multiple of one narrow output would be wide, so the user multiplies it instead.
+            is_lone = np.count_nonzero(weights[whole], axis=1) == 1
+            lone, whole = whole[is_lone], whole[~is_lone]
+            files = np.nonzero(weights[lone])[1]
+            scales = weights[lone, files]
+            yield from self._emit(
+                rows[lone], lambda some, part: Mixes(vectors[files[some], part], scales[some])
+            )
 
-        def mixed(some: Array, part: slice) -> Array:
-            return self._combine(weights[whole[some]], vectors[:, part], finite=finite)
+        def mixed(some: Array, part: slice) -> Mixes:
+            terms = weights[whole[some]], vectors[:, part]
+            if self._work.checked:
+                return Mixes(self._field.combine(*terms, finite=finite))
+            return self._field.combine_uncoded(*terms, finite=finite)
 
-        yield from self._emit(rows[whole], mixed, vectors.itemsize)
+        yield from self._emit(rows[whole], mixed)
         if number in self._open:
             members, sums = self._open.pop(number)
-            total = sums.total()
-            yield from self._emit(members, lambda some, part: total[some, part], total.itemsize)
+            yield from self._emit(members, sums.mixes().part)
 
     def _open_sums(self, end: int, vectors: Array) -> tuple[Array, Sums]:
         if end not in self._open:
@@ -89,11 +116,9 @@ class _Mixer:
             self._open[end] = members, sums
         return self._open[end]
 
-    def _emit(
-        self, rows: Array, mixed: Callable[[Array, slice], Array], itemsize: int
-    ) -> Iterator[Emission]:
+    def _emit(self, rows: Array, mixed: Callable[[Array, slice], Mixes]) -> Iterator[Emission]:
         """Cut long transmissions into chunks, and pack short ones for the same audience."""
-        length = self._outputs.length
+        length, itemsize = self._outputs.length, self._outputs.dtype.itemsize
         step = max(1, min(length, self._outputs.chunk_length))
         per_packet = max(1, self._chunk_bytes // (step * itemsize + 16))
         by_audience = np.argsort(self._audience_of[rows], kind="stable")
@@ -109,16 +134,17 @@ class _Mixer:
             for start in range(0, max(length, 1), step):
                 chunks = mixed(some, slice(start, start + step))
                 for packet in packets:
-                    yield self._emission(rows[some[packet]], start, chunks[packet])
+                    yield self._emission(rows[some[packet]], start, chunks.part(packet))
 
-    def _emission(self, rows: Array, start: int, chunks: Array) -> Emission:
+    def _emission(self, rows: Array, start: int, chunks: Mixes) -> Emission:
         header = pb.Chunk(
             attempt=self._work.attempt,
             transmissions=pack_vector(self._ids[rows]),
             stamps=pack_vector(self._stamps[rows]),
-            dtype=chunks.dtype.str,
+            dtype=self._outputs.dtype.str,
             length=self._outputs.length,
             start=start,
         )
         audience = self._audiences[self._audience_of[rows[0]]]
-        return Emission(audience, Packet(header, raw_bytes(chunks)))
+        errors = self._allowances.errors(rows) if self._allowances else None
+        return Emission(audience, self._encoder.encode(header, chunks, errors))

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import xxhash
 
+from codedcast.data.trees import Flattener, MismatchError
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Array, Field
 from codedcast.tasks.order import Order, files_in
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
+from codedcast.wire.chunks import ChunkEncoder, Width
 
 MOST_OUTPUT_BYTES = 16 << 30
 _BLOCK_BYTES = 256 << 20
@@ -22,42 +24,52 @@ _OUTPUTS_PER_SUM = 8
 _CACHE_BYTES = 1 << 19  # Outputs are inspected while they are still in the processor's cache.
 
 
-class MustWidenError(Exception):
-    """An output needs a wider dtype than those before it."""
-
-    def __init__(self, dtype: np.dtype[np.generic]) -> None:
-        self.dtype = dtype
-
-
-def peaks_of(outputs: Array) -> Array:
-    """max|f| of each row: NaN if it holds one."""
-    if outputs.dtype.kind == "c":
-        with np.errstate(over="ignore"):
-            return np.asarray(np.abs(outputs).max(axis=1, initial=0))
-    highest, lowest = outputs.max(axis=1, initial=0), outputs.min(axis=1, initial=0)
+@np.errstate(over="ignore")
+def peaks_of(rows: Array, starts: Array) -> Array:
+    """max|f| of each row in each stretch that begins at one of `starts`. NaN if it holds one."""
+    if rows.dtype.kind == "c":
+        return np.maximum.reduceat(np.abs(rows), starts, axis=1)
+    highest, lowest = (it.reduceat(rows, starts, axis=1) for it in (np.maximum, np.minimum))
     return np.asarray(np.maximum(highest, -lowest.astype(np.float64)))
 
 
 class Outputs:
+    """A task's outputs as flat rows, with their structure, peaks and digests.
+
+    The task's mixer owns it. Making it evaluates the first file, which sets the rows' form.
+    """
+
     def __init__(self, order: Order, field: Field) -> None:
+        work = order.assign.mix
         self._order, self._field, self._count = order, field, files_in(order.assign)
-        outputs = map(field.vector, order.evaluations())
+        self._outputs = order.evaluations()
         started = time.perf_counter()
-        first = next(outputs)
+        first = next(self._outputs)
         self._seconds = time.perf_counter() - started
-        if first.nbytes > MOST_OUTPUT_BYTES:
+        self._flattener = flat = Flattener(first, field, work.dtype)
+        self.shape, self.length, self.dtype = flat.shape, flat.length, flat.dtype
+        self.leaf_dtypes = flat.structure.dtypes
+        self._bytes = max(1, self.length * self.dtype.itemsize)
+        if self._bytes > MOST_OUTPUT_BYTES:
             raise InputError(f"the output is over the limit of {MOST_OUTPUT_BYTES >> 30} GiB")
-        self._outputs = itertools.chain(iter([first]), outputs)
-        self.shape, self.length = first.shape, first.size
-        self._dtype = np.promote_types(first.dtype, order.assign.mix.dtype or first.dtype)
-        self._bytes = max(1, self.length * self._dtype.itemsize)
-        self.chunk_length = max(1, order.assign.chunk_bytes // self._dtype.itemsize)
-        checked = order.assign.mix.checked
-        self.peaks = np.zeros(self._count) if checked else None
+        self.chunk_length = max(1, order.assign.chunk_bytes // self.dtype.itemsize)
+        self.is_narrow = any(own is not None for own in flat.own_dtypes)
+        """Whether the function gives some leaf in fewer bytes than it is mixed in."""
+        # Only floats are promised an error, so the other fields measure an output as a whole.
+        sizes = np.array(flat.structure.sizes if field is REAL else [self.length], np.intp)
+        self._measured = np.flatnonzero(sizes)
+        self._starts = (np.cumsum(sizes) - sizes)[self._measured]
+        self.peaks = np.zeros((self._count, len(sizes))) if work.checked or work.tolerance else None
+        """Files × leaves."""
         # The chunks of an uncoded transmission must still all come from one run.
-        stamped = checked or self.length > self.chunk_length
+        stamped = work.checked or self.length > self.chunk_length
         # Each begins as its seed, so that two outputs that trade places change a sum of digests.
         self.digests = order.seeds() if stamped else None
+
+    def encoder(self) -> ChunkEncoder:
+        flat = self._flattener
+        widths = map(Width, flat.structure.sizes, flat.dtypes, flat.own_dtypes)
+        return ChunkEncoder(self._field, widths, rounds=bool(self._order.assign.mix.tolerance))
 
     def edges(self, cuts: Array, sums: int) -> list[int]:
         """Where blocks begin and end. One may end early at a cut, so that sending starts."""
@@ -74,53 +86,56 @@ class Outputs:
         """Each block is overwritten by the next. Copying also frees a function to reuse its own."""
         blocks = list(itertools.pairwise(edges))
         height = max(stop - start for start, stop in blocks)
-        buffer = self._order.workspace.array((height, self.length), self._dtype)
+        buffer = self._order.workspace.array((height, self.length), self.dtype)
         step = max(1, _CACHE_BYTES // self._bytes)
         for start, stop in blocks:
             block = buffer[: stop - start]
             for row in range(0, len(block), step):
-                self._fill(block[row : row + step])
+                self._fill(block[row : row + step], start + row)
                 self._inspect(block[row : row + step], start + row)
             self._order.progress.end_calls()
             yield slice(start, stop), self._field.payload(block)
 
-    def _fill(self, rows: Array) -> None:
-        shape, dtype, outputs = self.shape, self._dtype, self._outputs
+    def _fill(self, rows: Array, start: int) -> None:
+        flat, shape, dtype, outputs = self._flattener, self.shape, self.dtype, self._outputs
         shaped = rows.reshape(len(rows), *shape)
+        # In an exact field, even an array of the right dtype has to be checked.
+        plain = np.ndarray if flat.structure.is_plain and self._field is REAL else None
         started = time.perf_counter()
-        for row in range(len(rows)):
+        if not start:
+            flat.write_first(rows[0])
+        for row in range(0 if start else 1, len(rows)):
             output = next(outputs)
-            if output.shape != shape or output.dtype != dtype:
-                self._check_form(output)
-            shaped[row] = output
+            if type(output) is plain and output.shape == shape and output.dtype == dtype:
+                shaped[row] = output
+            else:
+                try:
+                    flat.write(output, rows[row])
+                except MismatchError as error:
+                    error.position = start + row
+                    raise
             del output  # The next one can then have its memory.
         self._seconds += time.perf_counter() - started
-
-    def _check_form(self, output: Array) -> None:
-        if output.shape != self.shape:
-            raise InputError(
-                f"outputs differ in shape: this one is {output.shape}, and another {self.shape}"
-            )
-        if not np.can_cast(output.dtype, self._dtype):
-            raise MustWidenError(np.promote_types(output.dtype, self._dtype))
 
     def _inspect(self, rows: Array, start: int) -> None:
         where = slice(start, start + len(rows))
         if self.digests is not None:
             seeds = self.digests[where].tolist()
             self.digests[where] = list(map(xxhash.xxh3_64_intdigest, rows, seeds))
-        if self.peaks is not None and self._field in (REAL, INTEGERS):
-            self.peaks[where] = peaks_of(rows)
+        if self.peaks is not None and self._field in (REAL, INTEGERS) and self.length:
+            self.peaks[where, self._measured] = peaks_of(rows, self._starts)
 
     def are_finite(self, block: slice) -> bool:
         """False if that is not known."""
         return self.peaks is not None and bool(np.isfinite(self.peaks[block]).all())
 
     def findings(self, stamps: Array) -> pb.Mixed:
+        peaks = self.peaks if self._order.assign.mix.checked else None
         return pb.Mixed(
-            dtype=self._dtype.str,
+            dtype=self.dtype.str,
             shape=self.shape,
-            peaks=None if self.peaks is None else pack_vector(self.peaks),
+            structure=self._flattener.structure.pack(),
+            peaks=None if peaks is None else pack_vector(peaks),
             digests=None if self.digests is None else pack_vector(self.digests),
             stamps=pack_vector(stamps),
             seconds_evaluating=self._seconds,

@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 from cachetools import FIFOCache
 
 from codedcast.errors import WorkerFaultError
@@ -22,6 +21,7 @@ from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import with_params
+from codedcast.wire.chunks import width_of
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
@@ -305,8 +305,7 @@ def _transmissions_ended_by(packet: Packet) -> int | None:
     header, size = packet.header, len(packet.payload)
     if isinstance(header, pb.Chunk):
         count = len(unpack_vector(header.transmissions))
-        width = size // count // np.dtype(header.dtype).itemsize
-        return count if header.start + width == header.length else 0
+        return count if header.start + width_of(packet, count) == header.length else 0
     if not header.transmissions:
         return None
     return sum(header.transmissions) if header.offset + size == sum(header.sizes) else 0

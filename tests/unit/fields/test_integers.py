@@ -1,9 +1,7 @@
 import numpy as np
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from codedcast.errors import InputError
 from codedcast.fields import CHECKED_INTEGERS, INTEGERS
 
 LOW, HIGH = -(2**63), 2**63 - 1
@@ -40,10 +38,10 @@ def test_checked_sums_are_exact_or_an_error(kept, cancelled):
         sums.add(np.array([1]), 1, np.array([[weight]]), np.array([[value]]))
     exact = sum(weight * value for weight, value in terms)
     if LOW <= exact <= HIGH:
+        assert not sums.overflows()
         assert sums.total().tolist() == [[0, 0], [0, exact]]
     else:
-        with pytest.raises(InputError, match="element 1 of a result does not fit int64"):
-            sums.total()
+        assert sums.overflows() == {1: 1}
 
 
 def test_checked_integers_select_vectors_unchanged():
