@@ -14,8 +14,8 @@ from codedcast.planning.bounds import converse
 from codedcast.planning.limits import Limits
 from codedcast.planning.planner import make_plan
 from codedcast.planning.schemes.peeling import Shape, peeling_table
-from codedcast.planning.storage import check_plan
 from codedcast.planning.timing import Costs, Grid, build, choose
+from codedcast.planning.validation import checked_plan
 
 GRID_LIMITS = (1, 2, 3, 4, 6, 8, 12, 16)
 GRID_SAMPLE = 4000
@@ -76,7 +76,7 @@ def grid():
         for case in sample:
             matrix = dense(*cases[case][:2], field, seed=case)
             plan = make_plan(matrix, field, Limits(*cases[case][2:]))
-            check_plan(plan, matrix, field)
+            checked_plan(plan, matrix, field)
             rates.append(plan.rate)
             growths.append(growth(plan, matrix) if field is REAL else np.nan)
         ratios = rates / bounds[sample]
@@ -104,7 +104,7 @@ def large():
         make_plan(dense(40, 40, field), field, Limits(16, 16))
         matrix, tile = dense(1000, 10_000, field), dense(16, 15, field).toarray()
         plan = make_plan(matrix, field, Limits(16, 16))
-        check_plan(plan, matrix, field)
+        checked_plan(plan, matrix, field)
         ours = planning_seconds(matrix, field, Limits(16, 16))
         theirs = plan.rate * seconds(lambda call=call, tile=tile: call(tile), calls)
         rows.append((field.name, plan.rate, plan.converse, ours, name, theirs, theirs / ours))

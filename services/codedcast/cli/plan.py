@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,11 +12,11 @@ from codedcast.cli.output import show
 from codedcast.errors import InputError
 from codedcast.options import PlanOptions
 
-if TYPE_CHECKING:
-    from codedcast.data.matrix import Demands
-
-_PLAN_KEYS = ("scheme", "field", "rate", "lower_bound", "converse", "alternatives")
-_COST_KEYS = ("capacity", "fanout", "deliveries", "evaluations")
+_SWEPT = "capacity", "fanout"
+_KEYS = (
+    *("scheme", "field", "rate", "lower_bound", "converse", "alternatives"),
+    *("capacity", "fanout", "deliveries", "evaluations"),
+)
 
 
 @click.command()
@@ -25,6 +25,8 @@ _COST_KEYS = ("capacity", "fanout", "deliveries", "evaluations")
 @option("--save", type=PATH, metavar="PLAN.npz", help="Write the plan, for `run --plan`.")
 @option("--plot", type=PATH, metavar="PLAN.png", help="Draw D, C and A, or the sweep.")
 @option("--sweep", is_flag=True, help="Show the rate under many capacities and fanouts instead.")
+@option("--capacities", metavar="N,N,...", help="Sweep over these capacities.")
+@option("--fanouts", metavar="N,N,...", help="Sweep over these fanouts.")
 @options.json_option
 def plan(
     demands: Path, save: Path | None, plot: Path | None, sweep: bool, as_json: bool, **how: Any
@@ -34,49 +36,40 @@ def plan(
     \b
     Example:
       codedcast plan weights.csv --capacity 8 --fanout 4 --plot plan.png
+      codedcast plan weights.csv --capacities 4,6,8 --fanouts 2,3
     """
     from codedcast.api import planner
-    from codedcast.data.demands import load_demands
+    from codedcast.planning.report.tables import explain
     from codedcast.storage.results import atomic_write, check_outputs
 
     check_outputs([save, plot], [demands])
-    loaded = load_demands(demands, how.pop("field"), how.pop("long"))
-    if sweep:
-        if save or how["servers"] or how["scheme"] != "auto":
-            raise InputError(
-                "--sweep makes many plans, so it takes no --save, --servers or --scheme"
-            )
-        _sweep(loaded, plot, as_json, how)
-        return
-    made = planner.plan(loaded, **how)
-    if save:
-        from codedcast.planning.storage import plan_to_bytes
-
-        with atomic_write(save) as file:
-            file.write(plan_to_bytes(made))
-    if plot:
-        from codedcast.planning.report.plots import plot_plan
-
-        with atomic_write(plot) as file:
-            plot_plan(made, file, loaded.users, loaded.files)
-    if as_json:
-        figures = {key: getattr(made, key) for key in (*_PLAN_KEYS, *_COST_KEYS)}
-        show(figures | {"servers": made.server_count}, as_json)
+    grid = how.pop("capacities"), how.pop("fanouts")
+    made: planner.Plan | planner.Sweep
+    if sweep or grid != (None, None):
+        if save or how.pop("servers"):
+            raise InputError("a sweep makes many plans, so it takes no --save or --servers")
+        made = planner.sweep(demands, *map(_axis, grid, map(how.pop, _SWEPT), _SWEPT), **how)
+        figures, text = dataclasses.asdict(made), str(made)
     else:
-        from codedcast.planning.report.explain import explain
-
-        show(explain(made), as_json)
-
-
-def _sweep(loaded: "Demands", plot: Path | None, as_json: bool, how: dict[str, Any]) -> None:
-    from codedcast.planning.report.explain import sweep
-    from codedcast.storage.results import atomic_write
-
-    fixed = (None if how[name] is None else [how[name]] for name in ("capacity", "fanout"))
-    swept = sweep(loaded.matrix, loaded.field, *fixed)
+        made = planner.plan(demands, **how)
+        if save:
+            made.save(save)
+        figures = {key: getattr(made, key) for key in _KEYS if as_json}
+        figures, text = figures | {"servers": made.server_count}, "" if as_json else explain(made)
     if plot:
-        from codedcast.planning.report.plots import plot_sweep
-
         with atomic_write(plot) as file:
-            plot_sweep(swept, file)
-    show(dataclasses.asdict(swept), as_json, str(swept))
+            made.plot().savefig(file)
+    show(figures, as_json, text)
+
+
+def _axis(listed: str | None, fixed: int | None, name: str) -> list[int] | None:
+    if listed is None:
+        return None if fixed is None else [fixed]
+    if fixed is not None:
+        raise InputError(f"give either one {name} or a list to sweep over")
+    try:
+        return [int(word) for word in listed.split(",")]
+    except ValueError:
+        raise InputError(
+            f"each {name} must be a whole number, as in 2,4,8: {listed!r:.80}"
+        ) from None

@@ -5,12 +5,19 @@ from numbers import Integral
 
 from codedcast.errors import InputError
 
-SCHEMES = ("auto", "nullspace", "tessellated", "unicast", "broadcast")
+SCHEMES = (
+    *("auto", "nullspace", "tessellated", "unicast", "broadcast"),
+    *("covered", "peeled", "braided", "banded", "clustered", "combined", "pooled"),
+)
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
 
 
 def check_scheme(name: str) -> None:
     if name not in SCHEMES:
-        raise InputError(f"scheme must be one of {', '.join(SCHEMES)}, not {name!r}")
+        raise InputError(f"scheme must be one of {', '.join(SCHEMES)}, not {name!r:.80}")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,6 @@ class Limits:
             value = getattr(self, limit.name)
             if value is None:
                 continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+            if not is_count(value):
                 raise InputError(f"{limit.name} must be a whole number from 1 up, not {value!r}")
             object.__setattr__(self, limit.name, int(value))

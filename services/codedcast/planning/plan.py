@@ -1,8 +1,9 @@
 """A finished plan: who computes what, and who hears which mix."""
 
+import copy
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,6 +14,9 @@ from codedcast.planning.factors import Factors, Lines, offsets
 from codedcast.planning.packing import pack, union
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import CLASSIC, uncoded_rates
+
+CUSTOM = "custom"
+"""The scheme of a plan made from a caller's own factors."""
 
 
 class Server(NamedTuple):
@@ -90,6 +94,27 @@ class Plan:
         """Whether each weight reaches its user by one path, and nothing has to cancel."""
         paths = np.diff(self.listeners.indptr).astype(np.int64) @ np.diff(self.encoding.indptr)
         return bool(paths == self.problem.matrix.nnz)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether each transmission is one user's own sum or a raw output, and needs no check."""
+        if self.scheme == CUSTOM or not self.uncoded:
+            return False
+        sums, raw = (
+            (np.diff(lines.indptr) == 1) & (lines.data[lines.indptr[:-1]] == 1)
+            for lines in (self.listeners, self.encoding)
+        )
+        return bool((sums | raw).all())
+
+    def with_values(self, problem: Problem, listeners: csr_array, encoding: csr_array) -> Self:
+        """A plan of the same form for other weights. It keeps the servers and the counts."""
+        _ = self.server_of, self.alternatives, self.plain
+        twin = copy.copy(self)
+        twin.problem, twin.field = problem, problem.field.name
+        twin.listeners, twin.encoding = listeners, encoding
+        for name in "decoding", "lower_bound", "converse":
+            vars(twin).pop(name, None)
+        return twin
 
     @cached_property
     def lower_bound(self) -> int:

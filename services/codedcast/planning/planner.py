@@ -4,13 +4,16 @@ from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
 from codedcast.fields.base import Field
-from codedcast.planning.auto import MOST_TIED, candidates
+from codedcast.planning.auto import MOST_TIED, candidates, construct
+from codedcast.planning.factors import join
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.packing import fewest_servers
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import CLASSIC
 from codedcast.planning.schemes.pool import pooled
+
+_NEARLY_AS_GOOD = 1.005
 
 
 def make_plan(matrix: csr_array, field: Field, limits: Limits, scheme: str = "auto") -> Plan:
@@ -23,13 +26,30 @@ def plan_problem(
     problem: Problem, scheme: str = "auto", servers: int | None = None, *, strict: bool = True
 ) -> Plan:
     """If no plan fits the servers and not `strict`, give the one that needs the fewest."""
-    if scheme == "auto" and problem.matrix.nnz:
-        plan, what = _auto(problem, servers), "the plan"
+    if not problem.matrix.nnz:
+        return Plan(problem, "unicast" if scheme == "auto" else scheme, join([]))
+    if scheme in CLASSIC:
+        plan = Plan(problem, scheme, CLASSIC[scheme](problem))
+    elif scheme == "pooled":
+        plan = _best_within(list(pooled(problem, servers or problem.matrix.nnz)), servers)
+    elif scheme == "auto":
+        plan = _auto(problem, servers)
     else:
-        name = "unicast" if scheme == "auto" else scheme
-        plan, what = Plan(problem, name, CLASSIC[name](problem)), f"the {name} scheme"
+        plan = Plan(problem, scheme, construct(problem, scheme))
+    what = "the plan" if scheme == "auto" else f"the {scheme} scheme"
     if strict and servers is not None and plan.server_count > servers:
         raise too_few_servers(problem, what, plan.server_count, servers)
+    return plan
+
+
+def replan(problem: Problem, earlier: Plan, scheme: str, servers: int | None) -> Plan:
+    """Plan fresh weights in the same places as an earlier plan's, with its construction if that
+    does as well again. Both must pass `looks_generic`, so the other schemes' rates still hold.
+    """
+    plan = plan_problem(problem, earlier.scheme, servers, strict=False)
+    if plan.rate > earlier.rate * _NEARLY_AS_GOOD or not _fits(plan, servers):
+        plan = plan_problem(problem, scheme, servers)
+    plan.alternatives = earlier.alternatives
     return plan
 
 
@@ -39,19 +59,23 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
     best = _best([Plan(problem, name, factors) for name, factors in found if factors.rate == rate])
     if servers is None or _fits(best, servers):
         return best
-
     built = {name for name, _ in found}
     found += [(name, scheme(problem)) for name, scheme in CLASSIC.items() if name not in built]
     plans = [Plan(problem, name, factors) for name, factors in found]
-    plans += pooled(problem, servers)
+    return _best_within([*plans, *pooled(problem, servers)], servers)
+
+
+def _best_within(plans: list[Plan], servers: int | None) -> Plan:
+    """The best plan that fits the servers, or else the one that needs the fewest."""
     for rate in sorted({plan.rate for plan in plans}):
-        fitting = [plan for plan in plans if plan.rate == rate and _fits(plan, servers)]
-        if fitting:
+        if fitting := [plan for plan in plans if plan.rate == rate and _fits(plan, servers)]:
             return _best(fitting)
     return min(plans, key=lambda plan: plan.server_count)
 
 
-def _fits(plan: Plan, servers: int) -> bool:
+def _fits(plan: Plan, servers: int | None) -> bool:
+    if servers is None:
+        return True
     fewest = fewest_servers(plan.listeners, plan.encoding, plan.capacity, plan.fanout)
     return fewest <= servers and plan.server_count <= servers
 

@@ -4,10 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array, ExactField
-from codedcast.planning.factors import offsets, owners, places
+from codedcast.planning.factors import ceil_div, offsets, owners, places
 from codedcast.planning.problem import Problem
+from codedcast.planning.schemes.elimination import ranks
 
 _GLANCE = 4
+_SAMPLED_LINES = 64
+_FEW_ELEMENTS = 256  # in a smaller field, ranks differ by chance
 _TELLING = 52  # the bits of a float64
 
 
@@ -71,6 +74,26 @@ def repeats(problem: Problem) -> Array:
         users, leaders = users[repeated], users[start[kind[repeated]]]
     first[users] = leaders
     return first
+
+
+def looks_generic(problem: Problem) -> bool:
+    """Whether the weights show no repeated lines or low rank that their zeros don't explain.
+
+    All such matrices with the same zeros get plans of about the same rate.
+    """
+    if not problem.ordinary or (problem.field.order or _FEW_ELEMENTS) < _FEW_ELEMENTS:
+        return False
+    for view in problem, problem.transpose:
+        first = repeats(view)
+        if (view.row_sizes[first != np.arange(len(first))] > 1).any():
+            return False
+    users, files = (ceil_div(size, _SAMPLED_LINES) for size in problem.matrix.shape)
+    if problem.full:
+        sample = problem.matrix.data.reshape(problem.matrix.shape)[::users, ::files]
+        return bool(ranks(problem.field, sample[None])[0] == min(sample.shape))
+    sample = problem.matrix[::users, ::files].toarray()
+    generic = np.where(sample != 0, np.random.default_rng(0).uniform(1, 2, sample.shape), 0)
+    return bool(ranks(problem.field, sample[None])[0] >= np.linalg.matrix_rank(generic))
 
 
 def _fingerprints(problem: Problem, users: Array, sizes: Array) -> Array:

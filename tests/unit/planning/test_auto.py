@@ -14,7 +14,7 @@ from codedcast.planning.limits import SCHEMES, Limits
 from codedcast.planning.planner import make_plan
 from codedcast.planning.schemes import weaving
 from codedcast.planning.schemes.peeling import Shape, peeling_table
-from codedcast.planning.storage import check_plan
+from codedcast.planning.validation import checked_plan
 from tests.unit.planning.oracle import BIG_PRIME, growth, planned, random_dense, shuffled
 
 DATA = Path(__file__).parents[4] / "shared" / "data"
@@ -184,7 +184,7 @@ def test_a_sparse_matrix_is_never_made_dense():
 
     assert peak < 6000 * 3000 * 8 / 3
     for plan in plans:
-        check_plan(plan, matrix, REAL)
+        checked_plan(plan, matrix, REAL)
 
 
 @pytest.mark.parametrize(("files", "servers", "used"), [(15, None, 8), (14, 4, 4), (12, 2, 2)])

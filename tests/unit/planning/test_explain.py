@@ -8,8 +8,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from codedcast.fields import REAL
-from codedcast.planning.report.explain import explain, sweep
-from codedcast.planning.report.plots import plot_plan, plot_sweep
+from codedcast.planning.report.plots import plot_plan
+from codedcast.planning.report.sweep import make_sweep as sweep
+from codedcast.planning.report.tables import explain
 from tests.unit.planning.oracle import demands, planned, random_dense
 
 
@@ -31,7 +32,7 @@ def test_the_table_has_every_scheme_and_both_bounds():
 def test_a_sweep_plans_each_pair_of_limits():
     result = sweep(demands(random_dense(6, 10)), REAL, [3, 1], [3, 6])
     assert result.rates == [[20, 10], [12, 8]]
-    assert result.table().splitlines()[-1].split() == ["3", "12", "8"]
+    assert str(result).splitlines()[-1].split() == ["3", "12", "8"]
     assert sweep(demands(random_dense(3, 5)), REAL).capacities == [1, 2, 4, 5]
 
 
@@ -44,8 +45,8 @@ def share_of(colour, file):
 def test_plots_mark_pieces_and_lines(scale, marked):
     weights, second_colour = scale * random_dense(6, 10), "#ff7f0e"
     pieces, lines = io.BytesIO(), io.BytesIO()
-    plot_plan(planned(weights, 3, 3), pieces)
-    plot_sweep(sweep(demands(weights), REAL, [1, 2], [1, 2]), lines)
+    plot_plan(planned(weights, 3, 3)).savefig(pieces)
+    sweep(demands(weights), REAL, [1, 2], [1, 2]).plot().savefig(lines)
 
     assert (share_of(second_colour, pieces) > 0.02) == marked
     assert share_of(second_colour, lines) > 0
@@ -53,16 +54,10 @@ def test_plots_mark_pieces_and_lines(scale, marked):
 
 def test_float_planning_imports_nothing_heavy():
     script = """
-import sys, numpy, scipy.sparse
-from codedcast.fields import REAL
-from codedcast.planning.report import explain
-from codedcast.planning import limits
-from codedcast.planning import planner
-from codedcast.planning.report import plots
-from codedcast.planning import storage
-from codedcast.planning import timing
-matrix = scipy.sparse.csr_array(numpy.tri(9, 20) + numpy.eye(9, 20, 3))
-explain.explain(planner.make_plan(matrix, REAL, limits.Limits(3, 3)))
+import sys, numpy
+from codedcast.api.planner import plan
+from codedcast.planning.report.tables import explain
+explain(plan(numpy.tri(9, 20) + numpy.eye(9, 20, 3), capacity=3, fanout=3))
 print({"numba", "galois", "matplotlib"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

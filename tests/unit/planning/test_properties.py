@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from codedcast.errors import InputError
 from codedcast.fields import parse_field
 from codedcast.planning.limits import SCHEMES
+from codedcast.planning.schemes.classic import CLASSIC
 from tests.unit.planning.oracle import growth, planned, theorem_1
 
 FIELDS = ["real", "complex", "int", "GF(2)", "GF(11)", "GF(2^8)", "GF(4611686018427387847)"]
@@ -63,10 +64,14 @@ def test_every_scheme_is_valid_and_auto_is_the_best(
 ):
     weights = make_weights(field, shape, users, files, seed)
     field = field.replace("complex", "real")
-    plans = {name: planned(weights, capacity, fanout, None, field, name) for name in SCHEMES}
+    plans = {
+        name: planned(weights, capacity, fanout, None, field, name) for name in ("auto", *CLASSIC)
+    }
     auto = plans.pop("auto")
 
     assert auto.alternatives == {name: plan.rate for name, plan in plans.items()}
+    name = SCHEMES[len(CLASSIC) + 1 :][seed % (len(SCHEMES) - len(CLASSIC) - 1)]
+    assert planned(weights, capacity, fanout, None, field, name).scheme == name
     assert plans["nullspace"].rate <= theorem_1(users, files, capacity, fanout)
     assert auto.lower_bound <= auto.rate
     for plan in plans.values():
@@ -94,6 +99,6 @@ def test_a_pool_is_kept_to_or_the_error_names_one_that_is_enough(
     plan = planned(weights, capacity, fanout, needed, field)
 
     assert needed >= servers
-    for name in SCHEMES[1:]:
+    for name in CLASSIC:
         other = planned(weights, capacity, fanout, None, field, name)
         assert len(other.servers) > needed or plan.rate <= other.rate

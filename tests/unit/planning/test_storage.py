@@ -6,7 +6,8 @@ import pytest
 from codedcast.errors import InputError
 from codedcast.fields import REAL, parse_field
 from codedcast.planning.limits import Limits
-from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
+from codedcast.planning.validation import checked_plan
+from codedcast.storage.plans import plan_from_bytes, plan_to_bytes
 from tests.unit.planning.oracle import EXAMPLE_1, assert_valid, demands, planned
 
 FIELDS = ["real", "int", "GF(11)", "GF(2^8)"]
@@ -29,7 +30,7 @@ def test_a_plan_survives_saving(field, weights):
     loaded = plan_from_bytes(plan_to_bytes(plan))
 
     assert_valid(loaded, weights, Limits(3, 3))
-    check_plan(loaded, demands(weights, field), parse_field(field))
+    checked_plan(loaded, demands(weights, field), parse_field(field))
     for name in "scheme", "field", "rate", "servers", "lower_bound", "converse", "alternatives":
         assert getattr(loaded, name) == getattr(plan, name)
 
@@ -73,14 +74,14 @@ def test_a_changed_coefficient_is_caught(field):
 
     plan = plan_from_bytes(saved(field, A_data=change_one))
     with pytest.raises(InputError, match="do not multiply"):
-        check_plan(plan, demands(EXAMPLE_1, field), parse_field(field))
+        checked_plan(plan, demands(EXAMPLE_1, field), parse_field(field))
 
 
 def test_a_plan_for_other_demands_is_refused():
     plan = planned(EXAMPLE_1, 3, 3)
     with pytest.raises(InputError, match="over real, but the demands are over GF"):
-        check_plan(plan, demands(EXAMPLE_1, "GF(11)"), parse_field("GF(11)"))
+        checked_plan(plan, demands(EXAMPLE_1, "GF(11)"), parse_field("GF(11)"))
     with pytest.raises(InputError, match="6 × 10 demands, but these are 10 × 6"):
-        check_plan(plan, demands(EXAMPLE_1.T), REAL)
+        checked_plan(plan, demands(EXAMPLE_1.T), REAL)
     with pytest.raises(InputError, match="other weights"):
-        check_plan(plan, demands(EXAMPLE_1[::-1]), REAL)
+        checked_plan(plan, demands(EXAMPLE_1[::-1]), REAL)

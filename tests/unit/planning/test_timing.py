@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from codedcast.fields import CHECKED_INTEGERS, REAL, parse_field
 from codedcast.planning.limits import Limits
-from codedcast.planning.storage import plan_from_bytes, plan_to_bytes
 from codedcast.planning.timing import Choice, Costs, Grid, build, choose
+from codedcast.storage.plans import plan_from_bytes, plan_to_bytes
 from tests.unit.planning.oracle import assert_valid, demands, random_dense
 
 MIB = 1 << 20

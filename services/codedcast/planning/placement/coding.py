@@ -2,7 +2,8 @@
 
 A worker that holds the columns S of a matrix T can send u·T·f for any u with u·T[:, not S] = 0.
 If T has R independent rows and the workers' u span all R dimensions, R mixes decode T. T starts
-as a basis of the demands, and gains random rows until that holds: each gives every worker one more u.
+as a basis of the demands, and gains random rows until that holds, since each of them gives
+every worker one more u.
 """
 
 from collections.abc import Iterator

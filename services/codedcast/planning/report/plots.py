@@ -1,8 +1,7 @@
-"""Pictures of a plan and of a sweep. matplotlib is imported only to draw."""
+"""A picture of a plan. Matplotlib is imported only to draw."""
 
 from collections.abc import Sequence
-from os import PathLike
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,12 +9,10 @@ from scipy.sparse import csr_array
 from codedcast.fields.base import Array
 from codedcast.planning.factors import UNCODED
 from codedcast.planning.plan import Plan
-from codedcast.planning.report.explain import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-File = str | PathLike[str] | BinaryIO
+    from matplotlib.figure import Figure
 
 # Labels of non-zeros: 0 is none, then the two uncoded kinds, then the colours of coded pieces.
 _SUM, _RAW, _CODED = 1, 2, 3
@@ -30,7 +27,7 @@ _MOST_NAMES = 30
 Names = Sequence[object] | None
 
 
-def plot_plan(plan: Plan, file: File, users: Names = None, files: Names = None) -> None:
+def plot_plan(plan: Plan, users: Names = None, files: Names = None) -> "Figure":
     """Draw D = C·A, with each coded piece in one colour in all three."""
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
@@ -44,7 +41,7 @@ def plot_plan(plan: Plan, file: File, users: Names = None, files: Names = None) 
     wanted = plan.problem.matrix != 0
     demands = (heard.T @ mixes).multiply(wanted).multiply((hears.T @ mixes).power(-1))
 
-    figure = Figure(figsize=(14, 5.2), layout="constrained")
+    figure = Figure(figsize=(14, 5.2), dpi=110, layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     _draw(left, demands, "D: demands", "user", "subfunction")
     _draw(middle, heard.T, "C: decoding", "user", "transmission")
@@ -68,7 +65,7 @@ def plot_plan(plan: Plan, file: File, users: Names = None, files: Names = None) 
     }
     handles = [Patch(color=_COLOURS[kind], label=text) for kind, text in kinds.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(file, dpi=110)
+    return figure
 
 
 def _labelled(lines: csr_array, label: Array) -> csr_array:
@@ -98,27 +95,3 @@ def _draw(axes: "Axes", labels: csr_array, title: str, down: str, across: str) -
     axes.set(title=title, xlabel=across, ylabel=down)
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-
-
-def plot_sweep(sweep: Sweep, file: File) -> None:
-    """Draw transmissions, deliveries and evaluations against capacity, a line for each fanout."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import LogLocator
-
-    figure = Figure(figsize=(14, 4.6), layout="constrained")
-    panels = figure.subplots(1, 3)
-    tables = sweep.rates, sweep.deliveries, sweep.evaluations
-    titles = "transmissions", "deliveries", "evaluations"
-    for axes, table, title in zip(panels, tables, titles, strict=True):
-        axes.plot(sweep.capacities, table, marker="o")
-        axes.set(title=title, xlabel="capacity", xscale="log")
-        if np.all(table):
-            axes.set_yscale("log")
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.yaxis.set_major_formatter("{x:,.0f}")
-        axes.set_xticks(sweep.capacities, [str(capacity) for capacity in sweep.capacities])
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
-    labels = [str(fanout) for fanout in sweep.fanouts]
-    figure.legend(panels[0].lines, labels, title="fanout", loc="outside right center")
-    figure.savefig(file, dpi=110)

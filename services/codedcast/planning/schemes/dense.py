@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.braiding import Braid, braids, code_braid
 from codedcast.planning.schemes.elimination import ranks
 from codedcast.planning.schemes.peeling import (
-    Shape,
     Layout,
+    Shape,
     best_layout,
     layout_rate,
     one_way_layouts,
@@ -23,24 +24,28 @@ from codedcast.planning.schemes.peeling import (
     table_for,
 )
 
-_LEAST_FILL = 0.4
 _MOST_BRAIDED = 8  # blocks of one shape: braids are built one at a time
 _CORNERS_TRIED = 4
 _QUICKLY_WOVEN = 12
 
 
-def dense_ways(
-    problem: Problem, part: Array, twins: tuple[Array, Array], rival: float
-) -> Iterator[tuple[str, Factors]]:
-    """Named ways to send the well-filled parts, given each user's part and the `repeats` both ways.
+class DenseParts(NamedTuple):
+    """Parts of D that have one size, and the layouts that are worth trying on them."""
 
-    Each way sends the whole of every part that it touches. A part is left out if it would
-    clearly cost more than `rival`, the rate of some plan for all of D.
+    blocks: Blocks
+    shape: Shape
+    layouts: list[Layout]
+
+
+def dense_parts(
+    problem: Problem, part: Array, twins: tuple[Array, Array], least_fill: float, rival: float
+) -> Iterator[DenseParts]:
+    """The well-filled parts, given each user's part and the `repeats` of users and of files.
+
+    A part is left out if it would clearly cost more than `rival`, the rate of a plan for all of D.
     """
-    ways: list[list[Factors]] = [[], [], []]
-    braided: list[Factors] = []
     repeated = [bool((first != np.arange(len(first))).any()) for first in twins]
-    for blocks in _filled_parts(problem, part):
+    for blocks in _filled_parts(problem, part, least_fill):
         if repeated[0]:
             blocks = _gather_twins(blocks, twins[0])
         if repeated[1]:
@@ -58,13 +63,24 @@ def dense_ways(
         if not plain:
             # Strips then differ in rank, and the broadest ones gain the most from it.
             layouts += [way for way in one_way_layouts(users, files, shape) if way != layouts[0]]
-        for way, layout in zip(ways, layouts, strict=False):
-            way.append(peel(problem, blocks, layout))
-        if len(layouts) == 1 and len(blocks.weights) <= _MOST_BRAIDED:
-            braided += (_braided(problem, block, shape) for block in blocks.batches(1))
-    yield from (("peeled", join(way)) for way in ways if way)
-    if any(factors.rate for factors in braided):
-        yield "braided", join(braided)
+        yield DenseParts(blocks, shape, layouts)
+
+
+def peeled(problem: Problem, parts: list[DenseParts]) -> Iterator[Factors]:
+    for choice in range(max((len(each.layouts) for each in parts), default=0)):
+        having = (each for each in parts if choice < len(each.layouts))
+        yield join(peel(problem, each.blocks, each.layouts[choice]) for each in having)
+
+
+def braided(problem: Problem, parts: list[DenseParts]) -> Iterator[Factors]:
+    factors = join(
+        _braided(problem, block, shape)
+        for blocks, shape, layouts in parts
+        if len(layouts) == 1 and len(blocks.weights) <= _MOST_BRAIDED
+        for block in blocks.batches(1)
+    )
+    if factors.rate:
+        yield factors
 
 
 def _seems_above(blocks: Blocks, layout: Layout, shape: Shape, rival: float) -> bool:
@@ -130,14 +146,14 @@ def _corners(peeling: Array, shape: Shape) -> list[tuple[Braid, bool, bool]]:
     return [option[2] for _, alike in by_rate for option in islice(alike, 2)][:_CORNERS_TRIED]
 
 
-def _filled_parts(problem: Problem, part: Array) -> Iterator[Blocks]:
+def _filled_parts(problem: Problem, part: Array, least_fill: float) -> Iterator[Blocks]:
     if not part.any() and problem.row_sizes.all() and problem.column_sizes.all():
-        if problem.matrix.nnz >= _LEAST_FILL * len(part) * len(problem.column_sizes):
+        if problem.matrix.nnz >= least_fill * len(part) * len(problem.column_sizes):
             yield whole(problem)
         return
     group = part[problem.users]
     heights, widths = (Members.of(group, line).counts for line in (problem.users, problem.files))
-    filled = (np.bincount(group) >= _LEAST_FILL * heights * widths) & (heights > 1) & (widths > 1)
+    filled = (np.bincount(group) >= least_fill * heights * widths) & (heights > 1) & (widths > 1)
     yield from gather(problem.only(filled[group]), group[filled[group]], padded=False)
 
 

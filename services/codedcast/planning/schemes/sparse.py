@@ -57,7 +57,15 @@ def banded(problem: Problem) -> Iterator[Factors]:
         yield _code_as_strips(problem, group, view.transposed)
 
 
-def take_repeats(problem: Problem, first: Array, transposed: bool) -> tuple[Factors, Problem]:
+def with_repeats(problem: Problem, twins: tuple[Array, Array]) -> Iterator[Factors]:
+    """Send repeated users and repeated files first, if there are any, and then cluster the rest."""
+    users, rest = _take_repeats(problem, twins[0], transposed=False)
+    files, rest = _take_repeats(rest, twins[1], transposed=True)
+    if users.rate or files.rate:
+        yield join([users, files, cheapest(rest)])
+
+
+def _take_repeats(problem: Problem, first: Array, transposed: bool) -> tuple[Factors, Problem]:
     """Send repeated users, Δ at a time, as strips of rank 1, and give what is left.
 
     If `transposed`, `first` is for repeated files, and they go M at a time.
