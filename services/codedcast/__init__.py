@@ -17,12 +17,11 @@ if TYPE_CHECKING:
     from codedcast.api.cluster import Cluster, connect, join
     from codedcast.api.job import Job
     from codedcast.api.oneshot import mapreduce, run
-    from codedcast.api.planner import plan
+    from codedcast.api.planner import Plan, Sweep, plan, sweep
     from codedcast.api.results import Report, Result, Status
     from codedcast.api.user import Invitation, User
     from codedcast.data.per_file import per_file
     from codedcast.execution.functions import subfunction
-    from codedcast.planning.plan import Plan
     from codedcast.user.machine import Received
 
 __all__ = [
@@ -40,6 +39,7 @@ __all__ = [
     "Report",
     "Result",
     "Status",
+    "Sweep",
     "User",
     "__version__",
     "connect",
@@ -49,6 +49,7 @@ __all__ = [
     "plan",
     "run",
     "subfunction",
+    "sweep",
 ]
 
 # Imported on first use, so that the CLI and workers' child processes start quickly.
@@ -63,12 +64,14 @@ _HOMES = {
     "mapreduce": "api.oneshot",
     "run": "api.oneshot",
     "per_file": "data.per_file",
+    "Plan": "api.planner",
+    "Sweep": "api.planner",
     "plan": "api.planner",
+    "sweep": "api.planner",
     "Report": "api.results",
     "Result": "api.results",
     "Status": "api.results",
     "subfunction": "execution.functions",
-    "Plan": "planning.plan",
 }
 
 if not TYPE_CHECKING:

@@ -13,6 +13,7 @@ from codedcast.errors import InputError
 from codedcast.options import PlanOptions
 
 _SWEPT = "capacity", "fanout"
+_FORMATS = {".svg": "svg", ".pdf": "pdf"}
 _KEYS = (
     *("scheme", "field", "rate", "lower_bound", "converse", "alternatives"),
     *("capacity", "fanout", "deliveries", "evaluations"),
@@ -58,7 +59,7 @@ def plan(
         figures, text = figures | {"servers": made.server_count}, "" if as_json else explain(made)
     if plot:
         with atomic_write(plot) as file:
-            made.plot().savefig(file)
+            made.plot().savefig(file, format=_FORMATS.get(plot.suffix.lower(), "png"))
     show(figures, as_json, text)
 
 
