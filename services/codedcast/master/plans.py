@@ -1,26 +1,33 @@
 """Plans that are kept for later jobs, and what earlier jobs have shown about their cost."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from cachetools import LRUCache
 from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
-from codedcast.fields import REAL, Array, Field
+from codedcast.fields import Array, Field
 from codedcast.master.pool import Worker, link_rate
-from codedcast.master.prepared import Prepared, numbered
+from codedcast.master.prepared import Prepared
 from codedcast.planning import timing
+from codedcast.planning.limits import Limits
 from codedcast.planning.plan import Plan
-from codedcast.runtime.machine import Recent
+from codedcast.planning.planner import plan_problem, replan
+from codedcast.planning.problem import Problem
+from codedcast.planning.structure import looks_generic
 from codedcast.wire import pb
 from codedcast.wire.arrays import raw_bytes, unpack_matrix
 from codedcast.wire.blobs import content_key
 from codedcast.wire.packet import Buffer
 
 T = TypeVar("T")
-_MOST_KEPT, _MOST_KEPT_WEIGHTS = 16, 4_000_000
+_MOST_KEPT, _MOST_WEIGHTS = 16, 4_000_000
+_FEWEST_REUSED = 1_000  # a search among fewer weights takes a few milliseconds
 _KEPT_MEASUREMENTS = 1024
 
 
@@ -52,50 +59,73 @@ def _places(matrix: csr_array) -> Hashable:
 
 
 class Measurement(NamedTuple):
+    """What one evaluation of a function has cost."""
+
     evaluation_seconds: float | None = None
     vector_bytes: int | None = None
 
 
 class Plans:
-    """Safe to use aside."""
+    """Recent jobs' plans and measurements. The master owns it, and any thread may use it."""
 
     def __init__(self) -> None:
-        self.measurements: Recent[Hashable, Measurement] = Recent(_KEPT_MEASUREMENTS)
-        self._kept: Recent[Hashable, tuple[Any, int]] = Recent(_MOST_KEPT)
+        self.measurements: LRUCache[Hashable, Measurement] = LRUCache(_KEPT_MEASUREMENTS)
+        self._kept: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_MOST_WEIGHTS, itemgetter(1))
         self._lock = threading.Lock()
 
     def _get(self, key: Hashable, demands: csr_array, make: Callable[[], T]) -> T:
-        kept = self._kept.get(key)
+        with self._lock:
+            kept = self._kept.get(key)
         found: T = kept[0] if kept else make()
-        if 2 * demands.nnz <= _MOST_KEPT_WEIGHTS:
+        if not kept and 2 * demands.nnz <= _MOST_WEIGHTS:
             with self._lock:
-                self._kept[key] = found, demands.nnz
-                while sum(weights for _, weights in self._kept.values()) > _MOST_KEPT_WEIGHTS:
-                    del self._kept[next(iter(self._kept))]
+                self._kept[key] = found, max(demands.nnz, _MOST_WEIGHTS // _MOST_KEPT)
         return found
 
     def made(
         self, demands: csr_array, field: Field, how: Hashable, make: Callable[[], Plan]
     ) -> Prepared:
-        """`how` tells `make` from other ways to plan these demands."""
+        """The plan for these very weights. `how` tells `make` from other ways to plan them."""
         key = _places(demands), _digest(demands.data), field.name, how
         return self._get(key, demands, lambda: Prepared(make(), demands, field))
+
+    def _of_pattern(
+        self, problem: Problem, demands: csr_array, how: Hashable, make: Callable[[], Plan]
+    ) -> Prepared:
+        """The first plan that was made for weights in these places, refilled if it is plain."""
+        key = _places(problem.matrix), how
+        first = self._get(key, demands, lambda: Prepared(make(), demands, problem.field))
+        if first.demands is demands or not first.plan.plain:
+            return first
+        return first.refilled(problem, demands)
+
+    def limited(self, demands: csr_array, field: Field, limits: Limits, scheme: str) -> Prepared:
+        """The plan under these limits. Rounds with fresh weights reuse the first round's search."""
+        problem, how = Problem.of(demands, field, limits), (field.name, limits, scheme)
+
+        def search() -> Plan:
+            return plan_problem(problem, scheme, limits.servers)
+
+        if problem.matrix.nnz < _FEWEST_REUSED or not looks_generic(problem):
+            return self.made(demands, field, how, search)
+        first = self._of_pattern(problem, demands, how, search)
+        if first.demands is demands:
+            return first
+        return self.made(
+            demands, field, how, lambda: replan(problem, first.plan, scheme, limits.servers)
+        )
 
     def fastest(
         self, demands: csr_array, field: Field, costs: timing.Costs
     ) -> tuple[Prepared, str]:
         """The plan that should finish first, and why."""
-        places = _places(demands)
-        choice = timing.choose(self._get(places, demands, lambda: timing.Grid(demands)), costs)
+        grid = self._get(_places(demands), demands, lambda: timing.Grid(demands))
+        choice = timing.choose(grid, costs)
+        build = functools.partial(timing.build, demands, field, choice)
         if choice.scheme == "nullspace":
-            coded = self.made(demands, field, choice, lambda: timing.build(demands, field, choice))
-            return coded, choice.reason
-
-        def prepare() -> Prepared:
-            numbers = numbered(demands)
-            return Prepared(timing.build(numbers, REAL, choice), numbers, REAL)
-
-        return self._get((places, choice), demands, prepare).weighted(demands, field), choice.reason
+            return self.made(demands, field, choice, build), choice.reason
+        problem = Problem.of(demands, field, Limits())
+        return self._of_pattern(problem, demands, choice, build), choice.reason
 
     def costs(
         self, work: Hashable, workers: Sequence[Worker], delivery_rate: float, *, hosted: bool

@@ -1,18 +1,19 @@
 """A plan made ready to run: cut into workers' shares, with the checks that its results need."""
 
-import copy
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields import INTEGERS, REAL, Array, Field
 from codedcast.planning import checks
+from codedcast.planning.factors import offsets
+from codedcast.planning.pattern import Pattern
 from codedcast.planning.plan import Plan
-from codedcast.runtime.machine import Recent
-from codedcast.wire.arrays import Rows, dense_rows
+from codedcast.planning.problem import Problem
+from codedcast.wire.arrays import Rows, dense_rows, ranges
 
 
 class Share(NamedTuple):
@@ -24,61 +25,68 @@ class Share(NamedTuple):
     """Files × transmissions."""
 
 
-def numbered(demands: csr_array) -> csr_array:
-    """Each weight is replaced by its number. They begin at 2, since a plan adds ones of its own."""
-    return csr_array(
-        (np.arange(2, demands.nnz + 2), demands.indices, demands.indptr), demands.shape
-    )
+class _Outline(NamedTuple):
+    """A share without its values. It fits every plan of one pattern."""
+
+    transmissions: Array
+    files: Array
+    entries: Array
+    """Where each of the share's weights lies among the non-zeros of A."""
+    indices: Array
+    indptr: Array
+
+    def filled(self, plan: Plan) -> Share:
+        values = plan.encoding.data.take(self.entries)
+        shape = len(self.files), len(self.transmissions)
+        return Share(self.transmissions, self.files, Rows(values, self.indices, self.indptr, shape))
 
 
 class Prepared:
-    """The values in `plan` may be only the numbers of weights, so ask the methods for them."""
+    """A plan with its demands. The plan cache and any attempts that run it share one of these."""
 
     def __init__(self, plan: Plan, demands: csr_array, field: Field) -> None:
         self.plan, self.demands, self.field = plan, demands, field
-        self._divisions: Recent[tuple[int, int], list[Share]] = Recent(2)
-        self._is_plain = plan.scheme in ("unicast", "broadcast", "covered") and plan.uncoded
-        coded_floats = field is REAL and not self._is_plain
+        self._outlines: dict[tuple[int, int], list[_Outline]] = {}
+        coded_floats = field is REAL and not plan.plain
         self._bound = checks.RoundingBound(plan, demands) if coded_floats else None
-        self._by_number: Array | None = None
 
-    def weighted(self, demands: csr_array, field: Field) -> Self:
-        """An uncoded plan for `numbered(demands)` serves any weights that lie in those places."""
-        twin, weights = copy.copy(self), field.coefficients(demands.data)
-        twin.demands, twin.field = demands, field
-        twin._by_number = np.concatenate([np.arange(2, dtype=weights.dtype), weights])
+    @cached_property
+    def _pattern(self) -> Pattern:
+        return Pattern(self.plan)
+
+    def refilled(self, problem: Problem, demands: csr_array) -> "Prepared":
+        """This plain plan, for other weights that lie in the same places."""
+        twin = Prepared(self._pattern.fill(problem), demands, problem.field)
+        twin._outlines = self._outlines
         return twin
-
-    def _filled(self, matrix: Rows | csr_array) -> Rows:
-        data = matrix.data if self._by_number is None else self._by_number.take(matrix.data)
-        return Rows(data, matrix.indices, matrix.indptr, matrix.shape)
 
     @property
     def needs_checks(self) -> bool:
         """Whether `unsound` or `overflowing` depends on the outputs."""
-        return self.field is INTEGERS or not self._is_plain
+        return self.field is INTEGERS or not self.plan.plain
 
-    def decoding(self, users: Array) -> tuple[Array, Rows]:
+    def decoding(self, users: Array) -> tuple[Array, Rows | csr_array]:
         """The transmissions that these users hear, and the weights to add them with."""
         if len(users) == self.demands.shape[0]:
-            return np.arange(self.plan.rate), self._filled(self.plan.listeners)
+            return np.arange(self.plan.rate), self.plan.listeners
         whole = self.plan.decoding
         if len(users) == 1:  # A job may have thousands of these, and SciPy is slow to slice.
             own = slice(*whole.indptr[users[0] : users[0] + 2])
-            return whole.indices[own], self._filled(dense_rows(whole.data[own, None]))
+            return whole.indices[own], dense_rows(whole.data[own, None])
         heard = np.unique(whole[users].indices)
-        return heard, self._filled(whole[users][:, heard].T.tocsr())
+        return heard, whole[users][:, heard].T.tocsr()
 
     def shares(self, workers: int, split: int = 1) -> list[Share]:
         """Neighbouring servers share a worker, or each is `split` among several."""
-        if (known := self._divisions.get((workers, split))) is None:
-            known = [self._cut(rows) for rows in self._divide(workers, split)]
-            self._divisions[workers, split] = known
-        return [share._replace(weights=self._filled(share.weights)) for share in known]
+        outlines = self._outlines.get((workers, split))
+        if outlines is None:
+            outlines = [self._outline(rows) for rows in self._divide(workers, split)]
+            self._outlines.clear()
+            self._outlines[workers, split] = outlines
+        return [outline.filled(self.plan) for outline in outlines]
 
     def share(self, transmissions: Array) -> Share:
-        share = self._cut(transmissions)
-        return share._replace(weights=self._filled(share.weights))
+        return self._outline(transmissions).filled(self.plan)
 
     def _divide(self, workers: int, split: int) -> list[Array]:
         server_of = self.plan.server_of
@@ -90,24 +98,28 @@ class Prepared:
         runs = np.split(np.argsort(server_of, kind="stable"), starts[1:])
         return [part for run in runs for part in np.array_split(run, split) if len(part)]
 
-    def _cut(self, transmissions: Array) -> Share:
-        mixes = self.plan.encoding[transmissions]
-        first = mixes.indices[: mixes.indptr[1]]
-        even = (np.diff(mixes.indptr) == len(first)).all()
-        if even and (mixes.indices.reshape(-1, len(first)) == first).all():
-            return Share(transmissions, first, dense_rows(mixes.data.reshape(-1, len(first)).T))
+    def _outline(self, transmissions: Array) -> _Outline:
+        encoding = self.plan.encoding
+        starts = encoding.indptr[transmissions]
+        sizes = encoding.indptr[transmissions + 1] - starts
+        entries = ranges(starts, sizes)
+        mixed = encoding.indices[entries]
+        files = mixed[: sizes[0]]
+        if (sizes == len(files)).all() and (mixed.reshape(-1, len(files)) == files).all():
+            return _Outline(
+                transmissions, files, *dense_rows(entries.reshape(len(sizes), -1).T)[:3]
+            )
         # Files come in the order of their first use, so that few mixes are open at once.
-        entries, places = np.empty(mixes.shape[1], np.intp), np.arange(mixes.nnz)
-        entries[mixes.indices[::-1]] = places[::-1]
-        files = mixes.indices[entries[mixes.indices] == places]
-        entries[files] = np.arange(len(files))
-        shape = len(transmissions), len(files)
-        weights = csr_array((mixes.data, entries[mixes.indices], mixes.indptr), shape).tocsc()
-        return Share(
-            transmissions, files, Rows(weights.data, weights.indices, weights.indptr, shape[::-1])
-        )
+        place, uses = np.empty(encoding.shape[1], np.intp), np.arange(len(mixed))
+        place[mixed[::-1]] = uses[::-1]
+        files = mixed[place[mixed] == uses]
+        place[files] = np.arange(len(files))
+        by_file = csr_array(
+            (entries, place[mixed], offsets(sizes)), (len(sizes), len(files))
+        ).tocsc()
+        return _Outline(transmissions, files, by_file.data, by_file.indices, by_file.indptr)
 
-    @functools.cached_property
+    @cached_property
     def precisions(self) -> Array:
         """How coarsely each transmission of a coded plan may be rounded, at a tolerance of 1."""
         return checks.precisions(self.plan)
@@ -122,7 +134,7 @@ class Prepared:
     ) -> Array:
         """The users whose coded sums can't be trusted. `dtypes` gives those of the leaves."""
         users = np.zeros(self.demands.shape[0], bool)
-        if not self._is_plain and unsteady.any():
+        if not self.plan.plain and unsteady.any():
             users |= checks.hears_twice(self.plan, np.flatnonzero(unsteady))
         if self._bound:
             users |= self._bound.at_risk(peaks, dtypes(), tolerance, errors)
