@@ -83,30 +83,45 @@ services:
       - ${STACK_DIR}/modules:/modules:ro,z
       - ${STACK_DIR}/accounts/worker.worker.url:/run/secrets/url:ro,z
 
+  gateway:
+    <<: *service
+    command: gateway
+    volumes: [/tmp, "${STACK_DIR}/accounts/gateway.gateway.url:/run/secrets/url:ro,z"]
+
   user-0:
     <<: *user
-    command: user --name user-0
+    command: user --shared --name user-0
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-0.url:/run/secrets/url:ro,z"]
   user-1:
     <<: *user
-    command: user --name user-1
+    command: user --shared --name user-1
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-1.url:/run/secrets/url:ro,z"]
   user-2:
     <<: *user
-    command: user --name user-2
+    command: user --shared --name user-2
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-2.url:/run/secrets/url:ro,z"]
   user-3:
     <<: *user
-    command: user --name user-3
+    command: user --shared --name user-3
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-3.url:/run/secrets/url:ro,z"]
   user-4:
     <<: *user
-    command: user --name user-4
+    command: user --shared --name user-4
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-4.url:/run/secrets/url:ro,z"]
   user-5:
     <<: *user
-    command: user --name user-5
+    command: user --shared --name user-5
     volumes: [/tmp, /data, *demands, "${STACK_DIR}/accounts/user.user-5.url:/run/secrets/url:ro,z"]
+
+  private-user:
+    <<: *user
+    command: user --name private-user
+    networks: [default]
+    volumes:
+      - /tmp
+      - /data
+      - *demands
+      - ${STACK_DIR}/accounts/user.private-user.url:/run/secrets/url:ro,z
 
   feeder:
     <<: *service

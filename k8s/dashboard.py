@@ -141,6 +141,32 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             8,
         ),
     ],
+    "Gateways and private users": [
+        graph(
+            "Gateways and their results",
+            "short",
+            {
+                "gateways, besides the master's own": "max(codedcast_gateways)",
+                "results a minute": f"60 * {rate('codedcast_forwarded_results_total')}",
+            },
+            8,
+        ),
+        graph(
+            "Into and out of gateways",
+            "Bps",
+            {
+                "mixes received": rate('codedcast_delivered_bytes_total{role="gateway"}'),
+                "results sent": rate("codedcast_forwarded_bytes_total"),
+            },
+            8,
+        ),
+        graph(
+            "Sums on disk",
+            "bytes",
+            {"{{role}} {{instance}}": "codedcast_gateway_spilled_bytes"},
+            8,
+        ),
+    ],
     "Broker": [
         graph(
             "Messages in queues",

@@ -16,7 +16,7 @@ spec:
         - name: accounts
           image: codedcast:local
           command: [python, /config/keep_accounts.py]
-          args: ["master:master", "worker:worker"]
+          args: ["master:master", "worker:worker", "gateway:gateway"]
           env: [{name: CODEDCAST_AT, value: "amqp://broker"}]
           resources: {requests: {cpu: 50m, memory: 128Mi}}
           securityContext:

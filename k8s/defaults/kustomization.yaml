@@ -5,4 +5,6 @@ patches:
   - path: restricted.yaml
     target: {kind: Deployment|StatefulSet, labelSelector: app.kubernetes.io/part-of=codedcast}
   - path: service.yaml
-    target: {kind: Deployment|StatefulSet, labelSelector: "app in (master,worker,user)"}
+    target:
+      kind: Deployment|StatefulSet
+      labelSelector: app in (master,worker,gateway,user,private-user)

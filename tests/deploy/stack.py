@@ -9,7 +9,7 @@ from pathlib import Path
 import requests
 from testcontainers.compose import DockerCompose
 
-from codedcast.examples.feeder import USERS
+from codedcast.examples.feeder import PRIVATE_USER, USERS
 from tests.deploy.tools import IMAGE, PUBLIC_IMAGES, ROOT, arrays_in, base_image, run, values_in
 from tests.support.waiting import free_port, wait_for
 
@@ -48,7 +48,8 @@ class Stack:
 
     def start(self):
         run(ROOT / "docker/stack", "prepare", env=self.environment, umask=0o077)
-        services = ["broker", "master", "worker", "feeder", "prometheus", *USERS]
+        services = ["broker", "master", "worker", "gateway", "feeder", "prometheus"]
+        services += [*USERS, PRIVATE_USER]
         variables = str(self.folder / "compose.env")
         DockerCompose(
             ROOT / "docker", env_file=variables, services=services, docker_command_path="docker"
@@ -79,6 +80,7 @@ class Stack:
         return values_in(answer.json())
 
     def wait_for_scrapes(self, workers):
-        """Until Prometheus has a new reading of the broker, the master, the users and workers."""
+        """Until Prometheus has a new reading of every service."""
+        others = ["broker", "master", "gateway", PRIVATE_USER, *USERS]
         fresh = f"count(up == 1 and timestamp(up) > {time.time()}) == count(up)"
-        wait_for(lambda: self.values_of(fresh) == [2 + len(USERS) + workers], "fresh scrapes", 120)
+        wait_for(lambda: self.values_of(fresh) == [len(others) + workers], "fresh scrapes", 120)

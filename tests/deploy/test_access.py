@@ -14,7 +14,7 @@ from testcontainers.core.container import DockerContainer
 import codedcast
 from codedcast.transport import amqp
 from codedcast.transport.probe import probe
-from codedcast.transport.topology import MASTER_QUEUE, exchange_of
+from codedcast.transport.topology import HEARS_FROM, MASTER_QUEUE, exchange_of
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.packet import Packet
@@ -97,8 +97,9 @@ def site(tmp_path_factory):
         site.master = services.master(**site.login_of("master"))
         wait_for(site.master.is_ready, "the broker and the master", 180)
         services.worker(**site.login_of("worker"))
+        services.start("gateway", **site.login_of("gateway"))
         for name, weights in DEMANDS.items():
-            services.user(name, weights, *["--private"] * (name == "shy"), **site.login_of(name))
+            services.user(name, weights, *["--shared"] * (name != "shy"), **site.login_of(name))
         for process in services.processes:
             process.ready()
         yield site
@@ -140,7 +141,7 @@ def test_only_the_master_declares_binds_and_deletes(site, queues, name):
 
 @pytest.mark.parametrize("name", ["ana", "gateway", "me"])
 def test_assignments_and_transmissions_cannot_be_forged(site, queues, name):
-    worker = queues["worker"].removeprefix("codedcast.").rpartition(".")[0]
+    worker = address_of(queues["worker"])
     for act in (
         publish(exchange_of("master"), worker, ASSIGNMENT, reply_to="master", user_id=name),
         publish(exchange_of("worker"), "user.bo", TRANSMISSION, reply_to=worker, user_id=name),
@@ -157,7 +158,7 @@ def test_only_a_gateway_can_send_a_result(site, name):
 
 
 def test_a_gateway_can_read_no_other_queue(site, queues):
-    for queue in queues["ana"], queues["worker"], MASTER_QUEUE:
+    for queue in queues["ana"], queues["worker"], queues["master"], MASTER_QUEUE:
         assert site.refusal("gateway", consume(queue)) == amqp.ACCESS_REFUSED
 
 
@@ -223,7 +224,11 @@ def test_doctor_names_an_accounts_one_role(site, name):
     assert lines[1].endswith(f"{name!r} may act as {ROLES[name]}")
 
 
-async def overhear(site, work):
+def address_of(queue):
+    return queue.removeprefix("codedcast.").rpartition(".")[0]
+
+
+async def overhear(site, queues, work):
     """What `work` returns, and the headers of all that was sent to each user meanwhile."""
     inboxes = {name: asyncio.Queue() for name in DEMANDS}
     async with amqp.connect(amqp.Broker(site.url_of("master"), site.ca_file)) as connection:
@@ -232,11 +237,8 @@ async def overhear(site, work):
         for name, inbox in inboxes.items():
             tap = f"codedcast.tap.{name}"
             await channel.call(raw.queue_declare, tap, exclusive=True)
-            for role, key in (
-                ("master", f"user.{name}"),
-                ("worker", f"user.{name}"),
-                ("user", "end"),
-            ):
+            bindings = dict.fromkeys(HEARS_FROM["user"], address_of(queues[name])) | {"user": "end"}
+            for role, key in bindings.items():
                 await channel.call(raw.queue_bind, tap, exchange_of(role), key)
             raw.basic_consume(tap, lambda *message, to=inbox: to.put_nowait(message[-1]))
         outcome = await asyncio.to_thread(work)
@@ -249,7 +251,7 @@ async def overhear(site, work):
     return outcome, heard
 
 
-def test_users_hear_only_what_is_theirs(site):
+def test_users_hear_only_what_is_theirs(site, queues):
     invited, files = ["ana", "bo", "shy"], [1, 2, 3]
 
     def work():
@@ -259,7 +261,7 @@ def test_users_hear_only_what_is_theirs(site):
             assert job.result().report.transmissions == 2
             return job
 
-    job, heard = asyncio.run(overhear(site, work))
+    job, heard = asyncio.run(overhear(site, queues, work))
 
     def headers(name, kind):
         return [header for header in heard[name] if isinstance(header, kind)]
@@ -269,10 +271,12 @@ def test_users_hear_only_what_is_theirs(site):
         return {(it.attempt, at) for it in chunks for at in unpack_vector(it.transmissions)}
 
     assert heard["outsider"] == []
-    assert transmissions("ana") == transmissions("bo")
-    assert transmissions("shy").isdisjoint(transmissions("ana"))
-    for name in invited:
-        assert list(headers(name, pb.Invitation)[0].users) == invited
+    assert transmissions("ana") == transmissions("bo") != set()
+    assert headers("shy", pb.Chunk | pb.Decoding) == []
+    for name, hidden in ("ana", b"shy"), ("shy", b"ana"):
+        assert not [it for it in heard[name] if hidden in it.SerializeToString()]
+    for name in "ana", "bo":
         assert {it.weights.columns for it in headers(name, pb.Decoding)} == {1}
+    for name in invited:
         result = np.load(site.services.results_of(name) / f"{job.id}.npy")
         np.testing.assert_allclose(result, np.dot(DEMANDS[name], list(map(ramp, files))))

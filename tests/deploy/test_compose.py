@@ -14,7 +14,7 @@ import codedcast
 from codedcast.examples import feeder
 from tests.deploy import remote
 from tests.deploy.stack import Stack
-from tests.deploy.tools import expected_results, run, silent_queries
+from tests.deploy.tools import expected_private_result, expected_results, run, silent_queries
 from tests.support.processes import cli
 from tests.support.waiting import wait_for
 
@@ -79,6 +79,17 @@ def test_the_feeders_jobs_reach_all_six_users(stack):
         results = stack.results_of(user)
         for job in jobs:
             np.testing.assert_array_equal(results[job], expected)
+
+
+def test_the_private_user_gets_one_vector_a_job_from_the_gateway(stack):
+    stack.wait_for_scrapes(3)
+    results = stack.results_of(feeder.PRIVATE_USER)
+    assert results
+    for result in results.values():
+        np.testing.assert_array_equal(result, expected_private_result())
+    sent = stack.values_of('codedcast_forwarded_bytes_total{role="gateway"}')
+    received = stack.values_of('codedcast_delivered_bytes_total{role="private-user"}')
+    assert sent == received == [len(results) * result.nbytes]
 
 
 @pytest.fixture(scope="module")
@@ -205,7 +216,7 @@ def test_a_bad_setting_is_refused_before_anything_changes(stack, setting, cause)
 
 
 def test_a_broker_outage_makes_services_unready_but_not_dead(stack):
-    services = stack.containers("master", "worker", "user-0")
+    services = stack.containers("master", "worker", "gateway", "user-0")
 
     def probe(path):
         answers = (run("docker", "exec", it, "bash", "-c", PROBE, path).stdout for it in services)
@@ -222,6 +233,6 @@ def test_a_broker_outage_makes_services_unready_but_not_dead(stack):
 
 
 def test_services_exit_cleanly(stack):
-    services = stack.containers("master", "worker", "user-0")
+    services = stack.containers("master", "worker", "gateway", "user-0")
     run("docker", "stop", *services)
     assert {it["State"]["ExitCode"] for it in inspect(*services)} == {0}

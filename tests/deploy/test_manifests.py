@@ -26,7 +26,7 @@ def test_every_component_renders_confined_pods_and_no_secret(tmp_path, component
         assert container["resources"]["requests"].keys() == {"cpu", "memory"}
         assert container["readinessProbe"] != container.get("livenessProbe")
         variables = {it["name"] for it in container.get("env", ())}
-        connects = name in ("master", "worker", "user", "feeder")
+        connects = name in ("master", "worker", "gateway", "user", "private-user", "feeder")
         assert ("CODEDCAST_CA_FILE" in variables) == (connects and "tls" in components)
 
 

@@ -47,6 +47,12 @@ def expected_results(length=feeder.LENGTH):
     return paper.DEMANDS @ paper.library(length) ** 3 % 11
 
 
+def expected_private_result():
+    row = (ROOT / "k8s/components/example/demands.csv").read_text().split()[-1].split(",")
+    assert row[0] == feeder.PRIVATE_USER
+    return np.array(row[1:], int) @ paper.library(feeder.LENGTH) ** 3 % 11
+
+
 def arrays_in(archive):
     """Each job's result, from a tar of a user's folder."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:

@@ -1,7 +1,7 @@
-# Six users, and a feeder that keeps opening jobs for them. List this component first.
+# Six shared users, a private one, and a feeder that opens jobs for them. List this component first.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources: [users.yaml, feeder.yaml]
+resources: [users.yaml, private-user.yaml, feeder.yaml]
 configMapGenerator: [{name: example, files: [demands.csv]}]
 components: [../../defaults]
 patches:
@@ -14,3 +14,4 @@ patches:
       - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "user:user-3"}
       - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "user:user-4"}
       - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "user:user-5"}
+      - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "user:private-user"}

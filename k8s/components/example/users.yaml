@@ -14,7 +14,7 @@ spec:
       containers:
         - name: main
           image: codedcast:local
-          args: [user, --demand, /example/demands.csv, --out, /data]
+          args: [user, --shared, --demand, /example/demands.csv, --out, /data]
           env:
             - {name: CODEDCAST_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: CODEDCAST_KEEP, value: "1000"}

@@ -25,3 +25,21 @@ spec:
   publishNotReadyAddresses: true
   selector: {app: user}
   ports: [{name: metrics, port: 9100}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: gateway}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: gateway}
+  ports: [{name: metrics, port: 9100}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: private-user}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: private-user}
+  ports: [{name: metrics, port: 9100}]

@@ -4,7 +4,9 @@ metadata: {name: only-dns}
 spec:
   podSelector:
     matchExpressions:
-      - {key: app, operator: In, values: [broker, master, worker, user, feeder, prometheus, grafana]}
+      - key: app
+        operator: In
+        values: [broker, master, worker, gateway, user, private-user, feeder, prometheus, grafana]
   policyTypes: [Ingress, Egress]
   egress: [{ports: [{port: 53, protocol: UDP}, {port: 53}]}]
 ---
@@ -13,7 +15,8 @@ kind: NetworkPolicy
 metadata: {name: services}
 spec:
   podSelector:
-    matchExpressions: [{key: app, operator: In, values: [master, worker, user, feeder]}]
+    matchExpressions:
+      - {key: app, operator: In, values: [master, worker, gateway, user, private-user, feeder]}
   ingress:
     - {from: [{podSelector: {matchLabels: {app: prometheus}}}], ports: [{port: 9100}]}
   # By port alone, because an existing broker may be anywhere.

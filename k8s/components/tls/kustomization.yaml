@@ -5,7 +5,9 @@ configMapGenerator: [{name: broker, behavior: merge, files: [tls.conf]}]
 patches:
   - path: broker.yaml
   - path: trust.yaml
-    target: {kind: Deployment|StatefulSet, labelSelector: "app in (master,worker,user,feeder)"}
+    target:
+      kind: Deployment|StatefulSet
+      labelSelector: app in (master,worker,gateway,user,private-user,feeder)
   - target: {kind: Service, name: broker}
     patch: |
       - {op: replace, path: /spec/ports/0/port, value: 5671}

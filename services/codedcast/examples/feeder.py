@@ -1,4 +1,4 @@
-"""Keep opening the paper's example for six user services, so that a dashboard has work to show."""
+"""Keep opening the paper's example for the example users, so that a dashboard has work to show."""
 
 import signal
 import tempfile
@@ -11,13 +11,16 @@ import codedcast
 from codedcast.examples import paper
 
 USERS = [f"user-{row}" for row in range(len(paper.DEMANDS))]
+PRIVATE_USER = "private-user"
 LENGTH = 4096
 _PATIENCE_SECONDS = 120
 
 
-def open_example(cluster: codedcast.Cluster, length: int = LENGTH) -> codedcast.Job:
+def open_example(
+    cluster: codedcast.Cluster, length: int = LENGTH, users: list[str] = USERS
+) -> codedcast.Job:
     return cluster.open(
-        USERS,
+        users,
         paper.library(length),
         paper.cube,
         capacity=paper.CAPACITY,
@@ -36,9 +39,11 @@ def main(broker_file: Path, pause: float) -> None:
     while not stopping.is_set():
         try:
             with codedcast.connect(broker_file.read_text()) as cluster:
-                job = open_example(cluster)
-                report = job.result().report
-            click.echo(f"job {job.id} took {report.transmissions} transmissions", err=True)
+                # The private user has a job of its own, so that the first has the paper's rate.
+                for users in USERS, [PRIVATE_USER]:
+                    job = open_example(cluster, users=users)
+                    report = job.result().report
+                    click.echo(f"job {job.id} took {report.transmissions} transmissions", err=True)
             Path(tempfile.gettempdir(), "fed").touch()  # Health checks look for this.
         except codedcast.Error as error:
             click.echo(f"will try again: {error}", err=True)

@@ -13,12 +13,19 @@ from codedcast.examples.feeder import USERS
 from tests.deploy import remote
 from tests.deploy.manifests import VARIANTS, render, write_overlay
 from tests.deploy.stack import make
-from tests.deploy.tools import arrays_in, expected_results, silent_queries, values_in
+from tests.deploy.tools import (
+    arrays_in,
+    expected_private_result,
+    expected_results,
+    silent_queries,
+    values_in,
+)
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.k8s, pytest.mark.timeout(900)]
 
 SERVICES = "deployment/master", "deployment/worker", "statefulset/user", "deployment/feeder"
+SERVICES += "deployment/gateway", "deployment/private-user"
 OPEN = """
 import sys, codedcast
 from codedcast.examples import feeder, paper
@@ -67,6 +74,15 @@ def test_a_job_gives_right_results(namespace):
     check_results(namespace, open_job(namespace))
 
 
+def test_the_private_user_gets_right_results(namespace):
+    namespace.wait(*SERVICES)
+    copy = "sh", "-c", "cd /data && tar -c *.npy"
+    results = arrays_in(namespace("exec", "deployment/private-user", "--", *copy, text=False))
+    assert results
+    for result in results.values():
+        np.testing.assert_array_equal(result, expected_private_result())
+
+
 def test_a_job_outlives_a_rolling_restart_of_its_workers(namespace):
     namespace.wait(*SERVICES)
     old = namespace.pods("worker")
@@ -112,7 +128,7 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, change, secre
     components = ["monitoring", "network-policy", "remote", "tls"]
     namespace.apply(components, replicas=[{"name": "grafana", "count": 0}])
     namespace.wait("deployment/broker")
-    namespace("delete", "pods", "--selector", "app in (master,worker,user,feeder)")
+    namespace("delete", "pods", "--selector", "app notin (broker,prometheus,grafana)")
     namespace.wait("deployment/prometheus", *SERVICES)
 
     check_results(namespace, open_job(namespace))

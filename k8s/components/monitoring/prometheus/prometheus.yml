@@ -8,7 +8,10 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: codedcast
     dns_sd_configs:
-      - {names: [master, worker, user], type: A, port: 9100, refresh_interval: 5s}
+      - names: [master, worker, gateway, user, private-user]
+        type: A
+        port: 9100
+        refresh_interval: 5s
     relabel_configs:
       - {source_labels: [__meta_dns_name], target_label: role}
   - job_name: rabbitmq
