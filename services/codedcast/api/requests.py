@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from codedcast.api.datasets import DatasetOutline, outline
 from codedcast.api.files import one_by_one, to_blobs
 from codedcast.data.alignment import files_for
+from codedcast.data.datasets import NEEDS_FUNCTION, Dataset
 from codedcast.data.demands import load_demands
 from codedcast.data.library import Library, load_library
 from codedcast.data.per_file import PerFile
@@ -68,10 +70,19 @@ def _copy_options(options: JobOptions, message: pb.Open | pb.Linear) -> None:
             setattr(message, name, without_surrogates(value) if isinstance(value, str) else value)
 
 
+def _load(files: object, params: object = None) -> Library:
+    return outline(files, None, params) if isinstance(files, Dataset) else load_library(files)
+
+
+def _blobs(library: Library, **how: bool) -> tuple[Sequence[Buffer | Streamed], int]:
+    return ((), 0) if isinstance(library, DatasetOutline) else to_blobs(library, **how)
+
+
 def _request(library: Library, blobs: Sequence[Buffer | Streamed], options: JobOptions) -> Request:
     keys = list(map(key_of, blobs))
     spec = pb.Open(job=fresh_job_id(), files=keys)
     _copy_options(options, spec)
+    spec.dataset = library.dataset if isinstance(library, DatasetOutline) else ""
     spec.file_names.extend(map(without_surrogates, library.names or ()))
     return Request(spec, dict(zip(keys, blobs, strict=True)))
 
@@ -92,10 +103,12 @@ def _linear_request(
         raise InputError(f"tolerance rounds floats, but the field {field.name} is exact")
     entries = params.for_files(library, wanted) if isinstance(params, PerFile) else None
     library = library if wanted is None else library.take(wanted)
+    if isinstance(library, DatasetOutline) and not has_function:
+        raise InputError(NEEDS_FUNCTION)
     padded = not has_function and field.order == 256
     # Each file's own params or cached output needs a key for that file alone.
     bundled = not (entries or options["cache"])
-    blobs, per_bundle = to_blobs(library, bundled=bundled, padded=padded)
+    blobs, per_bundle = _blobs(library, bundled=bundled, padded=padded)
     request = _request(library, blobs, options)
     if entries:
         for blob in one_by_one(entries, "the params of file"):
@@ -113,7 +126,8 @@ def _linear_request(
 
 
 def _default_field(field: object, library: Library) -> object:
-    return field_of(library.values[0]) if field is None and not library.paths else field
+    at_hand = not (library.paths or isinstance(library, DatasetOutline))
+    return field_of(library.values[0]) if field is None and at_hand else field
 
 
 def load_plan(path: Path) -> Plan:
@@ -125,7 +139,7 @@ def hosted_request(
     demands: object, files: object, has_function: bool, options: SubmitOptions
 ) -> Request:
     field, plan = options["field"], options["plan"]
-    library = load_library(files)
+    library = _load(files)
     if plan is not None:
         if any(map(options.get, _LIMITS)) or options["scheme"] != "auto":
             raise InputError("a plan fixes the limits and the scheme, so give one or the others")
@@ -134,6 +148,8 @@ def hosted_request(
         plan = plan if isinstance(plan, Plan) else load_plan(Path(plan))
         field = field or plan.field
     loaded = load_demands(demands, _default_field(field, library), options["long"])
+    if isinstance(files, Dataset):
+        library = outline(files, loaded, options["params"])
     library = library.named_by(loaded.files)
     # Files take the demands' order, so that a job's plan is the one that `plan` shows.
     wanted = files_for(loaded, library.names, len(library.values))
@@ -155,7 +171,7 @@ def invited_request(
     names = [users] if isinstance(users, str) else [str(name) for name in users]
     if not names or len(set(map(escape, names))) < len(names):
         raise InputError("name at least one user, and each only once")
-    library = load_library(files)
+    library = _load(files, options["params"])
     library.check_rows_are_files()
     field = parse_field(_default_field(options["field"], library))
     request = _linear_request(library, None, field, has_function, options)
@@ -166,14 +182,15 @@ def invited_request(
 
 def mapreduce_request(files: object, options: MapReduceOptions) -> Request:
     scheme, nodes, keyed = options["scheme"], options["nodes"], options["by_key"]
-    redundancy = options["redundancy"] or (1 if nodes < 3 else 2)
+    redundancy = options["redundancy"] or 1
     layout = Layout(nodes, options["partitions"] or nodes, redundancy, options["replicas"])
     if scheme not in SHUFFLE_SCHEMES:
         raise InputError(f"scheme must be one of {', '.join(SHUFFLE_SCHEMES)}, not {scheme!r}")
-    library = load_library(files)
+    library = _load(files)
     layout.check(len(library.values))
-    request = _request(library, to_blobs(library, bundled=False)[0], options)
+    request = _request(library, _blobs(library, bundled=False)[0], options)
     request.spec.mapreduce.CopyFrom(pb.MapReduce(**vars(layout), keyed=keyed))
+    request.spec.mapreduce.redundancy = options["redundancy"] or 0  # The master chooses.
     check_open(request.spec)
 
     def assemble(blobs: dict[int, Any]) -> dict[Any, Any]:

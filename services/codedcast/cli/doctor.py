@@ -8,13 +8,14 @@ import click
 
 import codedcast
 from codedcast.cli import options
+from codedcast.cli.datasets import describe, offers_in
 from codedcast.cli.output import show
 from codedcast.errors import BrokerError, Error
 
 if TYPE_CHECKING:
     from codedcast.wire import pb
 
-_CHECKS = ("broker", "login", "master", "workers", "versions")
+_CHECKS = ("broker", "login", "master", "workers", "datasets", "versions")
 
 
 class _Finding(NamedTuple):
@@ -70,6 +71,9 @@ def _cluster_findings(overview: "pb.Overview") -> Iterator[_Finding]:
     listed = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
     none = "none is running; start one with `codedcast worker`"
     yield _Finding("workers", bool(workers), f"{len(workers)}, with {listed}" if workers else none)
+    offers = offers_in(overview)
+    usable = not any(offer["problem"] for offer in offers)
+    yield _Finding("datasets", usable, "; ".join(map(describe, offers)) or "none is offered")
     versions = defaultdict(set)
     versions["codedcast"] = {
         codedcast.__version__,
@@ -90,7 +94,7 @@ def _cluster_findings(overview: "pb.Overview") -> Iterator[_Finding]:
 @options.broker_options(required=True)
 @options.json_option
 def doctor(broker: str, ca_file: str | None, as_json: bool) -> int:
-    """Check the broker, the login and its rights, the master, the workers and all versions.
+    """Check the broker, the login and its rights, the master, the workers, datasets and versions.
 
     \b
     Example:

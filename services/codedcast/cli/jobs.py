@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from codedcast.cli import options
+from codedcast.cli.datasets import files_options
 from codedcast.cli.options import PATH, option
 from codedcast.cli.output import show, user_output_aside
 from codedcast.errors import Error, JobError
@@ -62,7 +63,7 @@ def demo(broker: str | None, ca_file: str | None, scheme: str, as_json: bool) ->
 
 @click.command()
 @click.argument("demands", type=PATH)
-@options.files_option
+@files_options
 @options.function_option
 @option(
     "--out", type=PATH, required=True, metavar="RESULTS.npz", help="Or a .csv, a row for each user."
@@ -114,7 +115,7 @@ def run(
 
 
 @click.command()
-@options.files_option
+@files_options
 @option("--mapper", metavar="MODULE:NAME", required=True, help="mapper(file, partitions)")
 @option("--reducer", metavar="MODULE:NAME", required=True, help="reducer(values)")
 @option("--out", type=PATH, required=True, help="A .npz of partitions, or with --by-key JSON.")

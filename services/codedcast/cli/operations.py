@@ -9,6 +9,7 @@ import click
 
 import codedcast
 from codedcast.cli import options
+from codedcast.cli.datasets import describe, files_options, offers_in
 from codedcast.cli.options import option
 from codedcast.cli.output import show
 from codedcast.errors import InputError
@@ -25,7 +26,7 @@ _PATIENCE_SECONDS = 3
 @click.command("open")
 @options.broker_options(required=True)
 @option("--users", required=True, metavar="A,B,...", help="The user services to invite.")
-@options.files_option
+@files_options
 @options.function_option
 @options.job_options(OpenOptions)
 @options.per_file_option
@@ -87,7 +88,7 @@ def _table(statuses: "list[Status]") -> str:
 @option("--watch", is_flag=True, help="Print each change, until JOB has ended.")
 @options.json_option
 def status(job: str | None, broker: str, ca_file: str | None, watch: bool, as_json: bool) -> int:
-    """Show a job's state and, if it failed, the cause. With no JOB, list this account's jobs.
+    """Show a job's state and, if it failed, the cause. With no JOB, list the jobs and datasets.
 
     With --watch and a JOB, the exit status is 0 only if the job is done.
 
@@ -101,11 +102,13 @@ def status(job: str | None, broker: str, ca_file: str | None, watch: bool, as_js
             statuses = [cluster.status(job)] if job else cluster.jobs()
             first = statuses[0] if job else None
             last = not watch or (first and (first.ended or first.state == "unknown"))
-            text = str(first or _table(statuses))
+            offers = [] if job else offers_in(cluster.overview())
+            lines = [f"dataset {describe(offer)}" for offer in offers]
+            text = "\n".join([str(first or _table(statuses)), *lines])
             if last or (text != shown and not (as_json and job)):
                 if watch and not job and not as_json:
                     click.clear()
-                show(first or {"jobs": statuses}, as_json, shown := text)
+                show(first or {"jobs": statuses, "datasets": offers}, as_json, shown := text)
             if last:
                 return int(bool(watch and first and first.state != "done"))
             time.sleep(_WATCH_SECONDS)

@@ -69,9 +69,6 @@ def job_options(group: type, *only: str) -> Decorator[Any]:
     return together(*flags)
 
 
-files_option = option(
-    "--files", type=PATH, required=True, help="A folder, a quoted pattern, a .npy or a .npz."
-)
 per_file_option = option(
     "--per-file", type=PATH, help="Params for each file, by name or in order. Read like --files."
 )

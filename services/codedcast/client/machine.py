@@ -211,7 +211,12 @@ class ClientMachine(Machine):
                     pending.amend(pb.Open(resumed=True))
                 self.effects.emit(Send((MASTER,), pending.opening))
             return
-        pending.accepted, pending.progressed = True, self.effects.now
+        pending.progressed = self.effects.now
+        if status.listing:
+            return
+        if status.dataset_digest and not pending.opening.header.dataset_digest:
+            pending.amend(pb.Open(dataset_digest=status.dataset_digest))
+        pending.accepted = True
         self.effects.emit(Updated(status))
         if status.HasField("problem"):
             self._finish(status.job, status.report, to_error(status.problem))

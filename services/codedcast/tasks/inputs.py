@@ -11,6 +11,7 @@ import xxhash
 from codedcast.errors import WorkerFaultError
 from codedcast.fields import Array
 from codedcast.storage.blobs import Stored, read
+from codedcast.storage.datasets import read_reference
 from codedcast.wire import pb, values
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.packet import Buffer
@@ -40,7 +41,10 @@ class FileReader:
 
     def _decode(self, start: int, position: int) -> Any:
         try:
-            return values.decode(read_blob(self._inputs[start + position]))
+            blob = read_blob(self._inputs[start + position])
+            return (
+                read_reference(blob) if self._assign.dataset and not start else values.decode(blob)
+            )
         except Exception:
             self._blame(position)
             raise

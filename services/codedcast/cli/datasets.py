@@ -1,0 +1,79 @@
+"""Datasets on the command line: the options that name them, and the lines that list them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from codedcast.cli.options import PATH, option, together
+from codedcast.errors import InputError
+
+if TYPE_CHECKING:
+    from codedcast.storage.datasets import DatasetSource
+    from codedcast.wire import pb
+
+
+def _as_files(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def resolved(files: Path | None, dataset: str | None, **options: Any) -> Any:
+        if (files is None) == (dataset is None):
+            raise click.UsageError("give either --files or --dataset")
+        from codedcast.data import datasets
+
+        return command(files=files if dataset is None else datasets.dataset(dataset), **options)
+
+    return resolved
+
+
+files_options = together(
+    option("--files", type=PATH, help="A folder, a quoted pattern, a .npy or a .npz."),
+    option("--dataset", metavar="NAME", help="Instead of --files, those that stay on the workers."),
+    _as_files,
+)
+data_option = option(
+    "--data",
+    multiple=True,
+    metavar="NAME=FOLDER_OR_URL",
+    help="Offer these files to the functions of --module, as a dataset. May be repeated.",
+)
+
+
+def open_sources(given: Sequence[str]) -> "dict[str, DatasetSource]":
+    """The datasets of a worker's --data options."""
+    from codedcast.data.datasets import check_dataset_name
+    from codedcast.storage.datasets import DatasetSource
+
+    sources = {}
+    for text in given:
+        name, _, location = text.partition("=")
+        if not location or "://" in name:
+            raise InputError("--data takes NAME=FOLDER_OR_URL, such as scans=/mnt/scans")
+        if check_dataset_name(name) in sources:
+            raise InputError(f"--data names the dataset {name!r} twice")
+        sources[name] = DatasetSource(location)
+    return sources
+
+
+def offers_in(overview: "pb.Overview") -> list[dict[str, Any]]:
+    """A row for each worker's part of each dataset, as of the worker's latest scan."""
+    rows: list[dict[str, Any]] = [
+        {
+            "dataset": offer.name,
+            "worker": worker.name,
+            "files": offer.files if offer.HasField("files") else None,
+            "bytes": offer.size,
+            "problem": offer.problem or None,
+        }
+        for worker in overview.workers
+        for offer in worker.datasets
+    ]
+    return sorted(rows, key=lambda row: (row["dataset"], row["worker"]))
+
+
+def describe(row: dict[str, Any]) -> str:
+    state = row["problem"] or "being listed"
+    if row["files"] is not None:
+        state = f"{row['files']:,} files, {row['bytes']:,} bytes"
+    return f"{row['dataset']} on worker {row['worker']}: {state}"
