@@ -31,10 +31,17 @@ from tests.support.functions import noise
 from tests.support.processes import Deployment, bytes_in
 
 FIELDS = "real", "int", "GF(11)", "GF(2^8)", "GF(2305843009213693951)"
-USERS = {"ana": [1, 2, 3, 4, 5, 6], "bo": [2, 0, 7, 1, 8, 3], "cy": [9, 9, 0, 0, 1, 5]}
+USERS = {
+    "ana": [1, 2, 3, 4, 5, 6],
+    "bo": [2, 0, 7, 1, 8, 3],
+    "cy": [9, 9, 0, 0, 1, 5],
+    "di": [4, 1, 0, 2, 2, 6],
+}
 # The last of each kind is never killed, or a restart would hide its leaks.
 WORKERS = "worker 1", "worker 2", "worker 3"
-VICTIMS = "master", *WORKERS[:-1], *list(USERS)[:-1]
+GATEWAYS = "gateway 1", "gateway 2"
+SHARED = "ana", "cy"
+VICTIMS = "master", GATEWAYS[0], *WORKERS[:-1], *list(USERS)[:-1]
 JOBS_AT_ONCE = 12
 # What the services hold is sampled between rounds, when no job is running.
 ROUNDS = 20
@@ -57,12 +64,16 @@ class Services(Deployment):
     def __init__(self, url, folder):
         super().__init__(url, folder)
         self.named = {}
-        for name in "master", *WORKERS, *USERS:
+        for name in "master", *WORKERS, *GATEWAYS, *USERS:
             self.launch(name)
 
     def launch(self, name):
         if name in USERS:
-            self.named[name] = self.user(name, USERS[name], "--keep", 50)
+            self.named[name] = self.user(
+                name, USERS[name], "--keep", 50, *["--shared"] * (name in SHARED)
+            )
+        elif name in GATEWAYS:
+            self.named[name] = self.start("gateway", "--memory-gib", 0.004)
         elif name in WORKERS:
             self.named[name] = self.worker(*CACHE, modules=MODULES)
         else:
@@ -160,7 +171,10 @@ def sample(services, broker):
     folders = {"master's disk": "state", "workers' disk": "tmp"}
     for name, folder in (folders | {"a user's disk": services.results_of("ana")}).items():
         yield name, "MiB", bytes_in(services.folder / folder) / 2**20
-    watched = {name: services.named[name] for name in ("master", WORKERS[-1], list(USERS)[-1])}
+    watched = {
+        name: services.named[name]
+        for name in ("master", WORKERS[-1], GATEWAYS[-1], list(USERS)[-1])
+    }
     for name, service in (watched | {"client": None}).items():
         with contextlib.suppress(psutil.Error, requests.RequestException):  # It was just killed.
             if service:

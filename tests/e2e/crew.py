@@ -4,10 +4,14 @@ from tests.e2e.jobs import WEIGHTS
 from tests.support.processes import Deployment
 
 MODULES = "tests.support.functions", "codedcast.examples.wordcount", "codedcast.examples.terasort"
+FLAGS = {"ana": ["--shared"], "bo": []}
 
 
 class Crew(Deployment):
-    """A master, two workers and two users. Those that one test kills are there for the next."""
+    """A master, two workers and a shared and a private user.
+
+    Those that one test kills are there for the next.
+    """
 
     def __init__(self, url, folder):
         super().__init__(url, folder)
@@ -28,7 +32,7 @@ class Crew(Deployment):
         if name in self._members:
             self[name].kill()
         if name in WEIGHTS:
-            self._members[name] = self.user(name, WEIGHTS[name], **options)
+            self._members[name] = self.user(name, WEIGHTS[name], *FLAGS[name], **options)
         else:
             self._members[name] = (self.master if name == "master" else self.worker)(**options)
         return self[name]

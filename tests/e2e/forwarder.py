@@ -40,6 +40,10 @@ class Forwarder(contextlib.AbstractContextManager):
     def mend(self):
         self._flowing.set()
 
+    def downstream(self):
+        """Every byte that the broker has sent this way."""
+        return b"".join(self._heard)
+
     def delivered(self):
         """The packets that the broker has sent this way."""
         for stream in map(bytes, self._heard):

@@ -112,16 +112,21 @@ def test_every_queue_is_deleted(broker, crew, cluster, gate):
     assert_users_right(crew, invited)
 
 
+def address_of(queue):
+    return queue.removeprefix("codedcast.").rpartition(".")[0]
+
+
 def test_chunks_are_dropped_corrupted_repeated_and_reordered(broker, crew, cluster):
     length, exchange, chance = 400_000, exchange_of("worker"), random.Random(1)
     (inbox,) = queues_of(broker, "user.ana.")
+    ana = address_of(inbox)
     taken, confirms = queue.SimpleQueue(), queue.SimpleQueue()
     malformed = crew["ana"].metric("codedcast_malformed_messages_total")
     with channel_to(broker) as channel:
         channel.confirm_delivery(confirms.put)
         channel.queue_declare("detour", exclusive=True)
-        channel.queue_bind("detour", exchange, "user.ana")
-        channel.queue_unbind(inbox, exchange, "user.ana")
+        channel.queue_bind("detour", exchange, ana)
+        channel.queue_unbind(inbox, exchange, ana)
         channel.queue_bind(inbox, exchange, "after the detour")
         channel.basic_consume("detour", lambda *it: taken.put(it[2:]), auto_ack=True)
         job = cluster.open(WEIGHTS, FILES, noise, params=length, **PLAN)
@@ -131,7 +136,7 @@ def test_chunks_are_dropped_corrupted_repeated_and_reordered(broker, crew, clust
         for about, body in mangled:
             channel.basic_publish(exchange, "after the detour", body, about)
         wait_for(lambda: confirms.get(timeout=90).method.delivery_tag == len(mangled))
-        channel.queue_bind(inbox, exchange, "user.ana")
+        channel.queue_bind(inbox, exchange, ana)
     report = job.result(120).report
     results = [crew.result(name, job.id) for name in WEIGHTS]
     assert_right(results, [noise(seed, length) for seed in FILES])
@@ -147,7 +152,8 @@ def test_malformed_messages_are_counted_and_set_aside(broker, crew, cluster):
         (signed | {"reply_to": "master"}, senseless),
         *((signed, body) for body in (b"", b"nonsense", senseless[:-1], senseless)),
     ]
-    for name, address in ("master", "master"), ("ana", "user.ana"):
+    (inbox,) = queues_of(broker, "user.ana.")
+    for name, address in ("master", "master"), ("ana", address_of(inbox)):
 
         def counted(service=crew[name]):
             return service.metric("codedcast_malformed_messages_total")

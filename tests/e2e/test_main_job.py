@@ -38,7 +38,7 @@ def test_example_1_reaches_six_users_as_planned(deployment, tmp_path):
         links = [stack.enter_context(Forwarder(deployment.url)) for _ in names]
         master, workers = deployment.master(), [deployment.worker() for _ in range(3)]
         users = [
-            deployment.user(name, row, url=link.url)
+            deployment.user(name, row, "--shared", url=link.url)
             for name, row, link in zip(names, paper.DEMANDS, links, strict=True)
         ]
         for process in master, *workers, *users:

@@ -1,5 +1,6 @@
 """A job ends right, whatever becomes of the master or of a user."""
 
+import os
 import signal
 
 import numpy as np
@@ -86,7 +87,7 @@ def test_a_user_that_is_killed_and_absent_holds_up_nobody(crew, cluster, gate):
 def test_a_user_may_come_after_the_job_has_opened(crew, cluster):
     job = cluster.open(["ana", "late"], FILES, ramp, **PLAN)
     wait_for(lambda: cluster.status(job.id).waiting_for == ("late",), "the job to wait")
-    late = crew.user("late", WEIGHTS["bo"], "--once")
+    late = crew.user("late", WEIGHTS["bo"], "--once", "--shared")
     assert late.exit_status() == 0
     assert f"invited to job {job.id} with 'ana'\n" in late.log.read_text()
     assert str(crew.results_of("late") / f"{job.id}.npy") in late.log.read_text().splitlines()
@@ -124,9 +125,44 @@ def test_two_users_may_not_share_a_folder(crew):
     assert "another user service" in other.log.read_text()
 
 
+def test_a_second_service_of_one_name_is_refused(crew, cluster):
+    twin = crew.user("ana", WEIGHTS["ana"], "--out", crew.folder / "twin")
+    assert twin.exit_status() == 2
+    assert "already taking part as the user 'ana'" in twin.log.read_text()
+    assert_users_right(crew, cluster.open(WEIGHTS, FILES, ramp))
+
+
+def damage_new_file(crew, known):
+    (path,) = set((crew.folder / "state" / "files").iterdir()) - known
+    with path.open("r+b") as file:
+        file.seek(1000)
+        file.write(b"damage")
+
+
+def test_a_damaged_file_of_the_master_is_sent_again_or_named(crew, cluster):
+    known, files = set((crew.folder / "state" / "files").iterdir()), {"big": np.arange(1e5)}
+    waiting = cluster.open(["keen"], files)
+    damage_new_file(crew, known)
+    with cluster.join("keen", [2]) as keen:
+        assert np.array_equal(keen.receive(90).value, 2 * files["big"])
+    waiting.result(90)
+
+    known, files = set((crew.folder / "state" / "files").iterdir()), {"big": -np.arange(1e5)}
+    with codedcast.connect(crew.url) as passing:
+        unattended = passing.open(["keen"], files).id
+    damage_new_file(crew, known)
+    with cluster.join("keen", [2]) as keen, pytest.raises(codedcast.JobError):
+        keen.receive(90)
+    assert "copy of file 'big' was damaged" in cluster.status(unattended).error
+
+
 def test_a_user_keeps_only_its_newest_results_if_told_to(crew, cluster):
     crew.user("tidy", WEIGHTS["bo"], "--keep", 2).ready()
     (crew.results_of("tidy") / "notes.npy").touch()
+    # A copied file may seem newer than any result.
+    copied = crew.results_of("tidy") / "20200101-000000-000000000000.npy"
+    copied.touch()
+    os.utime(copied, (2**32, 2**32))
     jobs = []
     for _ in range(4):
         jobs.append(cluster.open(["tidy"], FILES, ramp))

@@ -1,10 +1,11 @@
-"""The embedded tests of `join`, on a broker."""
+"""The embedded tests of `join` and of failures, on a broker."""
 
 import contextlib
 
 import pytest
 
 import codedcast
+from tests.embedded.test_failures import *  # noqa: F403
 from tests.embedded.test_users import *  # noqa: F403
 from tests.support.processes import Deployment
 

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 from codedcast.errors import InputError
+from codedcast.gateway.spilling import SpillingAllocator
 from codedcast.master.pool import Worker as Known
 from codedcast.master.pool import place
+from codedcast.runtime.machine import Bug
+from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
 from codedcast.storage import journal
 from codedcast.storage.blobs import BlobStore
@@ -384,3 +387,67 @@ def test_senseless_messages_are_counted_and_harm_no_job(deploy):
         assert node.counts["malformed_messages"] == before + 2, header
     assert ends_right(cluster, job)
     assert not any(count for name, count in cluster.master.counts.items() if "repairs" in name)
+
+
+@pytest.mark.parametrize("users", [[], ["ann"]], ids=["hosted", "invited"])
+@pytest.mark.parametrize("seconds", [6, 1000])
+def test_a_fault_of_the_masters_disk_is_outwaited_or_named(deploy, users, seconds):
+    job = linear(users=users)
+    cluster = deploy(job, users=users)
+    cluster.master.disk_fails_until = cluster.world.now + seconds
+    cluster.submit(job)
+    assert cluster.world.run_until(lambda: cluster.client.finished, 90)
+    error = cluster.client.finished[job.id].error
+    assert "No space left" in str(error) if seconds > 6 else ends_right(cluster, job)
+    assert not cluster.master.counts["malformed_messages"]
+
+
+@pytest.mark.parametrize(("timeout", "cause"), [(5, "timed out"), (0, "does not get through")])
+def test_an_open_that_never_arrives_ends_in_an_error(deploy, monkeypatch, timeout, cause):
+    job = linear()
+    job.request.spec.timeout = timeout
+    cluster = deploy(job)
+    publish, started = cluster.world.publish, cluster.world.now
+
+    def lose_opens(sender, to, packet, *urgent):
+        if not isinstance(packet.header, pb.Open):
+            publish(sender, to, packet, *urgent)
+
+    monkeypatch.setattr(cluster.world, "publish", lose_opens)
+    assert cause in str(run(cluster, job).error)
+    assert cluster.world.now - started < (10 if timeout else 3 * SETTINGS.outage)
+
+
+def test_an_internal_error_is_not_counted_as_a_malformed_message(deploy):
+    master, bugs = deploy().master, []
+    master.performers[Bug] = bugs.append
+    master.machine.messages["client", pb.Query] = lambda *_: 1 / 0
+    master.feed(Received("client.ann.c", Packet(pb.Query())))
+    assert [type(bug.error) for bug in bugs] == [ZeroDivisionError]
+    assert not master.counts["malformed_messages"]
+
+
+def test_those_who_have_answered_are_served_within_three_seconds(deploy):
+    job = linear(users=["ann", "bob", "never"])
+    cluster = deploy(job, users=["ann", "bob"], shared=["bob"])
+    assigned = []
+    cluster.world.watchers.append(
+        lambda _sender, _to, packet: (
+            isinstance(packet.header, pb.Assign) and assigned.append(packet)
+        )
+    )
+    cluster.submit(job)
+    cluster.world.run(3)
+    assert len({it.header.mix.attempt for it in assigned}) == 2
+
+
+def test_a_gateway_keeps_sums_past_its_budget_on_disk():
+    allocate = SpillingAllocator(1000, Meter())
+    first, second = allocate((100,), np.float64), allocate((10, 10), np.float64)
+    assert [isinstance(it.base, np.memmap) for it in (first, second)] == [False, True]
+    assert not second.any()
+    view = first[:1]
+    del first
+    assert isinstance(allocate((100,), np.float64).base, np.memmap)
+    del view
+    assert not isinstance(allocate((100,), np.float64).base, np.memmap)

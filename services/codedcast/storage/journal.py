@@ -1,5 +1,6 @@
 """The jobs that outlive the master, in SQLite."""
 
+import re
 import sqlite3
 import weakref
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from codedcast.errors import InputError
 from codedcast.wire import pb
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_JOBS = 1000
 
 _SCHEMA = f"""
@@ -49,8 +50,23 @@ class Journal:
                 self.database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
             if not version:
                 self.database.executescript(_SCHEMA)
+            elif version == 1:
+                self._migrate_from_1()
         except sqlite3.Error as error:
             raise InputError(f"can't open the master's state in {path}: {error}") from error
+
+    def _migrate_from_1(self) -> None:
+        """Version 1 holds digests of functions that no worker computes any more.
+
+        Its open jobs are therefore left to run on the version that the workers have. A version
+        that the function's author declared still holds.
+        """
+        for job in list(self.open_jobs()):
+            for function in job.spec.functions:
+                if re.fullmatch("[0-9a-f]{12}", function.version):
+                    function.version = ""
+            self.opened(job.client, job.spec)
+        self._write("PRAGMA user_version = 2")
 
     def _write(self, statement: str, *values: object) -> None:
         with self.database:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import FIFOCache
 
+from codedcast.data.trees import rebuild
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
@@ -241,7 +242,7 @@ class UserMachine(Machine):
         part.arrived = self.effects.now
 
         def prepare() -> Received:
-            received = Received(vector, job, part.label)
+            received = Received(rebuild(vector, structure), job, part.label)
             if save:
                 save(received)
             return received
