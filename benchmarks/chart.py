@@ -1,7 +1,11 @@
-"""Draw saved figures: `python -m benchmarks.chart FIGURES.json CHART.png`."""
+"""Draw saved figures: `python -m benchmarks.chart FIGURES.json CHART.png`.
+
+The README's chart shows the unequal workers, from the parts `rivals` and `fleet`.
+"""
 
 import argparse
 import math
+import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -11,26 +15,29 @@ from matplotlib.figure import Figure as Canvas
 from benchmarks.harness import figures
 
 OURS, OUR_OTHERS, PEERS = "#0b62a4", "#9cc3e0", "#a8a8a8"
-TITLES = {"narrow": "Narrow uplinks", "terasort": "TeraSort", "loopback": "Loopback"}
+HEADLINE = {"rivals": "", "fleet": ""}
+OTHERS = {"narrow": "Narrow uplinks, ", "terasort": "TeraSort, ", "loopback": "Loopback, "}
 COLUMNS = 3
 _LEFT_OUT = "link time", "same weights", "NumPy"
 
 
-def _panels(parts):
+def _panels(parts, titles):
     """Milliseconds by contender, for each case of these parts that has a target."""
     panels = defaultdict(dict)
-    for part, title in TITLES.items():
+    for part, title in titles.items():
         judged = {it.case for it in parts.get(part, ()) if it.target}
         for it in parts.get(part, ()):
             if it.case in judged and it.unit == "ms" and not any(w in it.name for w in _LEFT_OUT):
                 # Of a peer's two ways to batch, the faster is shown.
-                name, bars = it.name.partition(" by ")[0], panels[title, it.case]
+                name, bars = re.sub("(?<=batched) by .*", "", it.name), panels[title, it.case]
                 bars[name] = min(it.value, bars.get(name, math.inf))
-    return {key: bars for key, bars in panels.items() if len(bars) > 1}
+    # The fleet's times with no failure are in the rivals' panel already.
+    kept = (key for key, bars in panels.items() if len(bars) > 1 and "later jobs" not in bars)
+    return {key: panels[key] for key in kept}
 
 
 def _colour(name):
-    if name == "codedcast" or name.startswith("coded,"):
+    if name == "codedcast" or name.startswith(("coded,", "they ")):
         return OURS
     return PEERS if name.startswith(("Celery", "Dask")) else OUR_OTHERS
 
@@ -48,17 +55,19 @@ def _draw(axes, title, case, bars, rows):
         weight = "bold" if _colour(name) == OURS else "normal"
         axes.text(0, row - 0.25, name, va="bottom", fontsize=9, weight=weight)
     axes.set(xlim=(0, 1.2 * lengths[-1]), ylim=(rows - 0.5, -0.9))
-    axes.set_title(textwrap.fill(f"{title}, {case}", 44), loc="left", fontsize=10, weight="bold")
+    axes.set_title(textwrap.fill(title + case, 44), loc="left", fontsize=10, weight="bold")
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.chart", description=__doc__)
     parser.add_argument("figures", type=Path)
     parser.add_argument("chart", type=Path)
+    parser.add_argument("--others", action="store_true", help=f"draw {', '.join(OTHERS)} instead")
     options = parser.parse_args()
+    titles = OTHERS if options.others else HEADLINE
     machine, parts = figures.load(options.figures)
-    if not (panels := list(_panels(parts).items())):
-        parser.error(f"{options.figures} has none of the parts {', '.join(TITLES)}")
+    if not (panels := list(_panels(parts, titles).items())):
+        parser.error(f"{options.figures} has none of the parts {', '.join(titles)}")
     lines = [panels[at : at + COLUMNS] for at in range(0, len(panels), COLUMNS)]
     heights = [max(len(bars) for _, bars in line) for line in lines]
     canvas = Canvas((12, 0.42 * sum(heights) + 0.8 * len(lines) + 0.7), layout="constrained")

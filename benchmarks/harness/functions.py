@@ -1,10 +1,15 @@
 """The functions that workers run, ours and the peers' alike."""
 
+import functools
+import time
+
 import numpy as np
 
 import codedcast
 
 _SPINS = 1_500_000
+WAIT_SECONDS = 0.1
+_MOST_NOISY_FILES = 64
 _FILES_PER_USER, _BLOCK_ELEMENTS = 8, 1 << 20
 
 
@@ -16,6 +21,28 @@ def ramp(file, length):
 @codedcast.subfunction
 def single_ramp(file, length):
     return ramp(file, length).astype(np.float32)
+
+
+@codedcast.subfunction
+def waiting_ramp(file, length):
+    """Takes as long as a costly function would on a machine of its own."""
+    time.sleep(WAIT_SECONDS)
+    return ramp(file, length)
+
+
+@functools.cache
+def _gaussian(length):
+    return np.random.default_rng(0).standard_normal(length + _MOST_NOISY_FILES)
+
+
+@codedcast.subfunction
+def noise(file, length):
+    """Gaussian numbers, which no rounding can exploit, at no more cost than `ramp`."""
+    return _gaussian(length)[file : file + length].copy()
+
+
+def half_noise(file, length):
+    return noise(file, length).astype(np.float16)
 
 
 def slow_ramp(file, length):

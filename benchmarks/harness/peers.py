@@ -31,8 +31,8 @@ class Peer:
         self.workers += names
         self._site.wait_for(self._ready, processes)
 
-    def _dealt(self, calls):
-        return zip(calls, itertools.cycle(self.workers), strict=False)
+    def _dealt(self, calls, workers):
+        return zip(calls, itertools.cycle(workers or self.workers), strict=False)
 
     def batched_by_files(self, work, weights):
         """Each worker sums its share of the files for all users."""
@@ -53,10 +53,23 @@ class Peer:
         sums = self.spread(weighted_sums, calls)
         return [_total(sums[at : at + len(shares)]) for at in range(0, len(sums), len(shares))]
 
-    def raw_outputs(self, work, weights):
+    def raw_outputs(self, work, weights, function=ramp, workers=None):
         """Each output is sent once, which serves all users only because they share a client."""
         calls = [(file, work.length) for file in range(work.files)]
-        return combine(weights, self.spread(ramp, calls))
+        return combine(weights, self.spread(function, calls, workers))
+
+    def placed_by_hand(self, work, weights, rates, function=ramp):
+        """Raw outputs, each from the worker that will then have sent it soonest."""
+        turns = sorted(
+            (count / rate, worker)
+            for worker, rate in zip(self.workers, rates, strict=True)
+            for count in range(1, work.files + 1)
+        )
+        return self.raw_outputs(work, weights, function, [worker for _, worker in turns])
+
+    def self_scheduled(self, work, weights, function=ramp):
+        """Raw outputs, from whichever workers the peer chooses."""
+        return self.raw_outputs(work, weights, function, [self.ANY_WORKER])
 
 
 def _total(parts):
@@ -64,6 +77,8 @@ def _total(parts):
 
 
 class Celery(Peer):
+    ANY_WORKER = "celery"
+
     def __init__(self, site):
         super().__init__(site)
         celery_app.app.conf.broker_url = site.url
@@ -81,11 +96,11 @@ class Celery(Peer):
         """Waits for an answer from each. Polling would miss those that go to `get`'s consumer."""
         return self.spread(int, [()] * len(self.workers))
 
-    def spread(self, function, calls):
-        """Deal the calls evenly to the workers, and give their values."""
+    def spread(self, function, calls, workers=None):
+        """Deal the calls in turn to these workers or to all, and give their values."""
         return self._gather(
             celery_app.call.s(function, *arguments).set(queue=worker)
-            for arguments, worker in self._dealt(calls)
+            for arguments, worker in self._dealt(calls, workers)
         )
 
     def task_per_subfunction(self, work, weights):
@@ -98,6 +113,8 @@ class Celery(Peer):
 
 
 class Dask(Peer):
+    ANY_WORKER = None
+
     def __init__(self, site):
         super().__init__(site)
         port = free_port()
@@ -126,10 +143,10 @@ class Dask(Peer):
     def _ready(self):
         return len(self._client.nthreads()) == len(self.workers)
 
-    def spread(self, function, calls):
+    def spread(self, function, calls, workers=None):
         futures = [
             self._client.submit(function, *arguments, workers=worker, pure=False)
-            for arguments, worker in self._dealt(calls)
+            for arguments, worker in self._dealt(calls, workers)
         ]
         return self._client.gather(futures)
 

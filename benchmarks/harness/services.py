@@ -41,8 +41,19 @@ class Services:
     def add_workers(self, hosts, mbit=None):
         told = ("--link-mbit", mbit) if mbit else ()
         self.workers += [self._start("worker", *_MODULES, *told, host=host) for host in hosts]
+        self._wait_for_workers(set(), len(self.workers))
+
+    def restart_workers(self, hosts):
+        """Replace workers that were killed. `hosts` has the host of each, by its number."""
+        known = {it.name for it in self.cluster.overview().workers}
+        for number, host in hosts.items():
+            self._site.stop(self.workers[number])
+            self.workers[number] = self._start("worker", *_MODULES, host=host)
+        self._wait_for_workers(known, len(hosts))
+
+    def _wait_for_workers(self, known, count):
         self._site.wait_for(
-            lambda: len(self.cluster.overview().workers) == len(self.workers),
+            lambda: len({it.name for it in self.cluster.overview().workers} - known) == count,
             [self.master, *self.workers],
         )
 

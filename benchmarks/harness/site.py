@@ -67,7 +67,8 @@ class Site(contextlib.ExitStack):
 
     def start(self, name, command, host=HERE, **environment):
         log = self.folder / f"{name}-{len(self._logs)}.log"
-        shared = {"PYTHONPATH": str(ROOT), "TMPDIR": str(self.folder)} | thread_variables(1)
+        path = os.pathsep.join([str(ROOT), str(ROOT / "services")])
+        shared = {"PYTHONPATH": path, "TMPDIR": str(self.folder)} | thread_variables(1)
         with log.open("wb") as file:
             process = subprocess.Popen(
                 [*host.prefix, *map(str, command)],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness.functions import ramp, single_ramp, weighted_sums
+from benchmarks.harness.functions import noise, ramp, single_ramp, weighted_sums
 from benchmarks.harness.measuring import KIB, MIB, timed
 
 # The errors that codedcast promises, as shares of Σ |weight|·max|output|.
@@ -58,6 +58,24 @@ class Workload(NamedTuple):
     def arguments(self):
         """For `run`, `submit` and `open`."""
         return {"files": range(self.files), "function": self.function, "params": self.length}
+
+
+class NoisyWorkload(Workload):
+    """Outputs are Gaussian, and results may be off by `tolerance`."""
+
+    tolerance = _TOLERANCES["float64"]
+
+    @classmethod
+    def like(cls, work, tolerance):
+        noisy = cls(*work._replace(function=noise))
+        noisy.tolerance = tolerance
+        return noisy
+
+    def check(self, weights, results):
+        outputs = np.array([noise(file, self.length) for file in range(self.files)])
+        allowed = self.tolerance * abs(weights) @ abs(outputs).max(axis=1)
+        errors = abs(np.array(list(results)) - weights @ outputs).max(axis=1)
+        assert (errors <= allowed).all(), f"a result is off by {(errors / allowed).max()} budgets"
 
 
 def in_numpy(work, weights):
