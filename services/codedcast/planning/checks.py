@@ -1,6 +1,7 @@
 """Which users can trust what they decode, given what the workers saw of the outputs."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,6 +12,7 @@ from codedcast.planning.plan import Plan
 # Sums modulo 2^61 − 1 are read as signed. The margin covers the rounding of the bound itself.
 INTEGER_RANGE = 2.0**60 * (1 - 1e-6)
 _DOUBLE_ROUNDING = 2.0**-53
+_LONG_ROUNDING = float(np.finfo(np.longdouble).eps) / 2 / _DOUBLE_ROUNDING
 # A mix on a grid is also rounded in counting its steps, and in multiplying by them.
 _GRID_ROUNDINGS = 6
 
@@ -53,26 +55,67 @@ def hears_twice(plan: Plan, subfunctions: Array) -> Array:
     return np.asarray((heard @ mixed[:, subfunctions]).max(axis=1).toarray() > 1)
 
 
-class RoundingBound:
+class _Paths(NamedTuple):
+    """The magnitudes of a factorisation's matrices, which are all dense or all sparse."""
+
+    decoding: Any
+    encoding: Any
+    demands: Any
+    residual: Any
+    roundings: Array
+    """For each user, the most times that one of its terms is rounded."""
+
+
+class _Promise:
     """Bounds each user's error by (c·eps·|C||A| + |CA − D|)·max|f| + |C|·errors, leaf by leaf."""
 
-    def __init__(self, plan: Plan, demands: csr_array) -> None:
-        self._decoding = magnitudes(plan.decoding)
-        self._encoding = magnitudes(plan.encoding)
-        self._demands = magnitudes(demands)
-        self._residual = magnitudes(csr_array(plan.decoding @ plan.encoding - demands))
-        self._heard = np.diff(plan.decoding.indptr)
-        mixed = np.diff(plan.encoding.indptr).max(initial=0)
-        copies = np.bincount(plan.encoding.indices, minlength=1).max()
-        # A term is rounded in its mix, in its user's sum, and in the residual above.
-        self._roundings = (
-            min(mixed, ROUNDING_DEPTH)
-            + np.minimum(self._heard, ROUNDING_DEPTH)
-            + np.minimum(self._heard, copies)
-            + 8
+    def __init__(self, dtypes: list[np.dtype[Any]], tolerance: float) -> None:
+        numbers = list(map(np.finfo, dtypes))
+        self._eps, self._largest, self._smallest = (
+            np.array([float(getattr(number, name)) for number in numbers])
+            for name in ("eps", "max", "smallest_subnormal")
         )
+        # A complex product rounds up to √8 times as much as a real one.
+        self._rounding = _DOUBLE_ROUNDING * np.array([3 if it.kind == "c" else 1 for it in dtypes])
+        self._shares = np.maximum(tolerance, list(map(promised_error, dtypes)))
 
     @np.errstate(all="ignore")
+    def slack(self, paths: _Paths, peaks: Array, errors: Array | None = None) -> Array:
+        """Users × leaves: the error allowed, less the bound. NaN where there is no bound."""
+        # Narrow payloads are rounded once when they are sent, and once as a result.
+        rounding = paths.roundings[:, None] * self._rounding + self._eps * 1.01
+        mixes = paths.encoding @ peaks
+        mixes[mixes > self._largest / 2] = np.inf
+        sent = (mixes > 0) * (self._smallest * ROUNDING_DEPTH)
+        if errors is not None:
+            mixes, sent = mixes + errors, sent + errors
+        sums = paths.decoding @ mixes
+        error = rounding * sums + paths.residual @ peaks + paths.decoding @ sent
+        slack = self._shares * (paths.demands @ peaks) - error
+        return np.where(sums < self._largest / 2, slack, np.nan)
+
+
+def _roundings(mixed: int, heard: Array, copies: int) -> Array:
+    """A term is rounded in its mix, in its user's sum, and in working out the residual."""
+    in_sums = min(mixed, ROUNDING_DEPTH) + np.minimum(heard, ROUNDING_DEPTH)
+    return np.asarray(in_sums + np.minimum(heard, copies) + 8)
+
+
+class RoundingBound:
+    """The bound of one whole plan. It depends only on the plan, so jobs share it."""
+
+    def __init__(self, plan: Plan, demands: csr_array) -> None:
+        residual = csr_array(plan.decoding @ plan.encoding - demands)
+        mixed = np.diff(plan.encoding.indptr).max(initial=0)
+        copies = np.bincount(plan.encoding.indices, minlength=1).max()
+        self._paths = _Paths(
+            magnitudes(plan.decoding),
+            magnitudes(plan.encoding),
+            magnitudes(demands),
+            magnitudes(residual),
+            _roundings(mixed, np.diff(plan.decoding.indptr), copies),
+        )
+
     def at_risk(
         self,
         peaks: Array,
@@ -84,23 +127,36 @@ class RoundingBound:
 
         `peaks` is files × leaves. `errors` is transmissions × leaves, from rounding to a grid.
         """
-        numbers = list(map(np.finfo, dtypes))
-        eps, largest, smallest = (
-            np.array([float(getattr(number, name)) for number in numbers])
-            for name in ("eps", "max", "smallest_subnormal")
-        )
-        # A complex product rounds up to √8 times as much as a real one.
-        per_rounding = _DOUBLE_ROUNDING * np.array([3 if it.kind == "c" else 1 for it in dtypes])
-        roundings = self._roundings + (0 if errors is None else _GRID_ROUNDINGS)
-        # Narrow payloads are rounded once when they are sent, and once as a result.
-        rounding = roundings[:, None] * per_rounding + eps * 1.01
-        mixes = self._encoding @ peaks
-        mixes[mixes > largest / 2] = np.inf
-        sent = (mixes > 0) * (smallest * ROUNDING_DEPTH)
+        paths = self._paths
         if errors is not None:
-            mixes, sent = mixes + errors, sent + errors
-        sums = self._decoding @ mixes
-        error = rounding * sums + self._residual @ peaks + self._decoding @ sent
-        shares = np.maximum(tolerance, list(map(promised_error, dtypes)))
-        allowed = shares * (self._demands @ peaks)
-        return np.asarray(~((error <= allowed) & (sums < largest / 2)).all(axis=1))
+            paths = paths._replace(roundings=paths.roundings + _GRID_ROUNDINGS)
+        return np.asarray(
+            ~(_Promise(dtypes, tolerance).slack(paths, peaks, errors) >= 0).all(axis=1)
+        )
+
+
+class CodeBound:
+    """The bound of one dense part of D, for whichever mixes deliver it in one attempt."""
+
+    def __init__(
+        self,
+        demands: Array,
+        peaks: Array,
+        dtypes: list[np.dtype[Any]],
+        tolerance: float,
+        others: int,
+    ) -> None:
+        """A user's sum may also have `others` terms, from the other parts of D."""
+        self._demands, self._peaks, self._promise = demands, peaks, _Promise(dtypes, tolerance)
+        self._more_roundings = min(others, ROUNDING_DEPTH) + (_GRID_ROUNDINGS if tolerance else 0)
+
+    def slack(self, decoding: Array, mixes: Array) -> Array:
+        """Users × leaves: the error that is left for rounding to a grid, or else negative."""
+        mixed, copies = (int(np.count_nonzero(mixes, axis).max()) for axis in (1, 0))
+        # Fewer subsets are refused if the residual is worked out in more than double precision.
+        wide = np.promote_types(decoding.dtype, np.longdouble)
+        residual = abs(decoding.astype(wide) @ mixes - self._demands).astype(np.float64)
+        heard, copies = np.count_nonzero(decoding, 1), math.ceil(copies * _LONG_ROUNDING)
+        roundings = _roundings(mixed, heard, copies) + self._more_roundings
+        paths = _Paths(abs(decoding), abs(mixes), abs(self._demands), residual, roundings)
+        return self._promise.slack(paths, self._peaks)

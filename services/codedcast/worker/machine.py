@@ -27,6 +27,7 @@ from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
 from codedcast.worker.fetching import Fetcher
 from codedcast.worker.slots import Claim, next_to_start
+from codedcast.worker.stripes import HeldMixes
 
 _REMEMBERED_OUTCOMES, _REMEMBERED_FAULTS = 64, 4096
 
@@ -92,6 +93,7 @@ class WorkerMachine(Machine):
         self._fetcher = Fetcher(self.effects, store)
         self._pulse = Every(self.effects, settings.heartbeat)
         self._leaving = False
+        self.mixes = HeldMixes(self.effects)
         self.events |= {
             Tick: self._on_tick,
             LinkChanged: lambda _: self._beat(),
@@ -101,6 +103,7 @@ class WorkerMachine(Machine):
         self.messages = {
             (MASTER, pb.Assign): self._on_assign,
             (MASTER, pb.Drop): self._on_drop,
+            (MASTER, pb.Grant): self.mixes.on_grant,
             (MASTER, pb.Trim): self._on_trim,
             (MASTER, pb.Pieces): self._on_pieces,
             (WORKER, pb.Pieces): self._on_pieces,
@@ -137,7 +140,7 @@ class WorkerMachine(Machine):
             functions=self._functions,
             runs_anything=self._functions is None,
             tasks=dict.fromkeys(self.tasks, 0),
-            jobs=self._store.jobs,
+            jobs=sorted({*self._store.jobs, *self.mixes.jobs()}),
             leaving=self._leaving,
         )
         for task in self.tasks:
@@ -235,6 +238,7 @@ class WorkerMachine(Machine):
         jobs = set(packet.header.jobs)
         of_jobs = [task for task, held in self.tasks.items() if held.assign.job in jobs]
         self._drop([*packet.header.tasks, *of_jobs])
+        self.mixes.drop(set(packet.header.tasks), jobs)
         for job in jobs:
             self._maintain(functools.partial(self._store.drop_job, job))
 
@@ -253,6 +257,9 @@ class WorkerMachine(Machine):
         held = self.tasks.get(event.task)
         to, packet = event.emission
         if held is None:
+            return
+        if held.assign.mix.HasField("holding") and isinstance(packet.header, pb.Chunk):
+            self.mixes.add(held.assign, packet)
             return
         if not to:
             self._keep(held, packet)
@@ -284,6 +291,7 @@ class WorkerMachine(Machine):
         outcome = pb.Outcome(job=held.assign.job, task=held.assign.task, serial=held.serial)
         outcome.MergeFrom(found)
         outcome.keys.extend(filter(self._store.__contains__, held.assign.outputs))
+        self.mixes.finish(outcome.task, outcome, held.sent)
         add_counts(outcome.counts, held.sent)
         self.effects.meter.count("evaluations", outcome.counts.evaluations)
         packet = self._outcomes[outcome.task] = Packet(outcome)
