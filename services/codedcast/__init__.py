@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from codedcast.api.planner import Plan, Sweep, plan, sweep
     from codedcast.api.results import Report, Result, Status
     from codedcast.api.user import Invitation, User
+    from codedcast.data.datasets import dataset
     from codedcast.data.per_file import per_file
     from codedcast.execution.functions import subfunction
     from codedcast.user.machine import Received
@@ -43,6 +44,7 @@ __all__ = [
     "User",
     "__version__",
     "connect",
+    "dataset",
     "join",
     "mapreduce",
     "per_file",
@@ -63,6 +65,7 @@ _HOMES = {
     "Job": "api.job",
     "mapreduce": "api.oneshot",
     "run": "api.oneshot",
+    "dataset": "data.datasets",
     "per_file": "data.per_file",
     "Plan": "api.planner",
     "Sweep": "api.planner",

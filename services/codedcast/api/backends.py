@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from codedcast.api.datasets import open_parts
 from codedcast.api.job import Job
 from codedcast.api.service import ClientService
 from codedcast.errors import InputError
@@ -24,6 +25,7 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
+from codedcast.storage.datasets import DatasetSource
 from codedcast.transport.base import Transport
 from codedcast.transport.memory import Hub, MemoryTransport
 from codedcast.wire import pb
@@ -70,7 +72,7 @@ def cores() -> int:
 
 
 class Embedded:
-    def __init__(self, workers: int | None) -> None:
+    def __init__(self, workers: int | None, data: object = None) -> None:
         from codedcast.execution.threads import ThreadRunners
         from codedcast.gateway.machine import GatewayMachine
         from codedcast.master.machine import MasterMachine
@@ -78,9 +80,15 @@ class Embedded:
         from codedcast.worker.machine import WorkerMachine
         from codedcast.worker.service import WorkerService
 
-        self._count = min(cores(), MOST_EMBEDDED_WORKERS) if workers is None else workers
+        self._datasets = {} if data is None else open_parts(data)
+        least = max(map(len, self._datasets.values()), default=1)
+        self._count = (
+            min(max(cores(), least), MOST_EMBEDDED_WORKERS) if workers is None else workers
+        )
         if not (isinstance(self._count, int) and 1 <= self._count <= MOST_EMBEDDED_WORKERS):
             raise InputError(f"workers must be from 1 to {MOST_EMBEDDED_WORKERS}, not {workers!r}")
+        if self._count < least:
+            raise InputError(f"a dataset in {least} parts needs as many workers, not {self._count}")
         hub = self._hub = Hub()
         self._finished: set[str] = set()
         self._runners = ThreadRunners()
@@ -92,13 +100,18 @@ class Embedded:
             Service(gateway, MemoryTransport(hub, f"{GATEWAY}.embedded.0")),
         ] + [
             WorkerService(
-                WorkerMachine(_EMBEDDED, Meter(), self._store(), None, _EMBEDDED_SLOTS),
+                WorkerMachine(
+                    _EMBEDDED, Meter(), self._store(), None, _EMBEDDED_SLOTS, self._data_of(number)
+                ),
                 MemoryTransport(hub, f"{WORKER}.embedded.{number}"),
                 self._runners,
                 link_rate=_MEMORY_RATE,
             )
             for number in range(self._count)
         ]
+
+    def _data_of(self, worker: int) -> dict[str, DatasetSource]:
+        return {name: parts[worker % len(parts)] for name, parts in self._datasets.items()}
 
     @staticmethod
     def _store() -> BlobStore:
@@ -121,6 +134,11 @@ class Embedded:
                 self._runners.forget(name)
 
     def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
+        if spec.dataset and spec.dataset not in self._datasets:
+            raise InputError(
+                f"no embedded worker offers dataset {spec.dataset!r}. Give a broker whose workers "
+                f"do, or use `codedcast.connect(data={{{spec.dataset!r}: FOLDER}})`"
+            )
         found = [import_function(it) if isinstance(it, str) else it for it in functions]
         for function in found:
             _check_callable(function)

@@ -5,7 +5,7 @@ import concurrent.futures
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from codedcast.api import requests
@@ -24,15 +24,22 @@ from codedcast.wire.fragments import check_job_size
 
 
 def connect(
-    url: str | None = None, *, workers: int | None = None, ca_file: str | None = None
+    url: str | None = None,
+    *,
+    workers: int | None = None,
+    ca_file: str | None = None,
+    data: Mapping[str, object] | None = None,
 ) -> "Cluster":
     """Connect to a broker, or with no `url` start an embedded cluster that stays warm.
 
     An embedded cluster has `workers` workers, by default one for each core. `ca_file` names the
-    authority of an `amqps://` broker, if the system does not know it.
+    authority of an `amqps://` broker, if the system does not know it. `data` gives an
+    embedded cluster datasets: for each name a folder or a URL, or a list of one for each worker.
     """
     if url is None:
-        return Cluster(Embedded(workers))
+        return Cluster(Embedded(workers, data))
+    if data is not None:
+        raise InputError("`data` is for an embedded cluster; start a broker's workers with --data")
     if not isinstance(url, str) or workers is not None:
         raise InputError("give either a broker's URL as text, or a number of embedded workers")
     return Cluster(Remote(url, ca_file))

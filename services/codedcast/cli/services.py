@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from codedcast.cli import options
+from codedcast.cli.datasets import data_option, open_sources
 from codedcast.cli.options import PATH, option
 from codedcast.errors import Error, InputError
 from codedcast.options import PlanOptions
@@ -138,6 +139,7 @@ def gateway(memory_gib: float, **shared: Any) -> None:
 @click.command()
 @service_options
 @option("--module", multiple=True, help="A module or a .py file with functions. May be repeated.")
+@data_option
 @option("--slots", type=click.IntRange(1), default=4, help="The most jobs to run at once.")
 @option("--threads", type=click.IntRange(1), help=_THREADS_HELP)
 @option("--link-mbit", type=click.FloatRange(1e-6), help="The uplink. By default it is measured.")
@@ -145,6 +147,7 @@ def gateway(memory_gib: float, **shared: Any) -> None:
 @cache_option
 def worker(
     module: tuple[str, ...],
+    data: tuple[str, ...],
     slots: int,
     threads: int | None,
     link_mbit: float | None,
@@ -170,10 +173,13 @@ def worker(
     from codedcast.worker.machine import WorkerMachine
     from codedcast.worker.service import WorkerService
 
+    datasets = open_sources(data)
     runners = ProcessRunners([_BUILT_IN, *module], threads)
     with scratch_directory() as directory, contextlib.closing(runners):
         store = BlobStore(directory, int(cache_gib * _GIB))
-        machine = WorkerMachine(Settings(), process.meter, store, runners.functions, slots)
+        machine = WorkerMachine(
+            Settings(), process.meter, store, runners.functions, slots, datasets, module
+        )
         transport = RabbitTransport(process.broker, fresh_address(WORKER, process.broker.login))
         link_rate = link_mbit and link_mbit * 1e6 / 8
         process.serve(WorkerService(machine, transport, runners, grace=grace, link_rate=link_rate))

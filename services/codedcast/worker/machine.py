@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from codedcast.runtime.machine import Every, Machine, Send, Tick
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
+from codedcast.storage.datasets import DatasetSource
 from codedcast.tasks.order import Emission, Progress, Run, files_in
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
@@ -25,6 +26,7 @@ from codedcast.wire.chunks import width_of
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
+from codedcast.worker.datasets import OfferedDatasets
 from codedcast.worker.fetching import Fetcher
 from codedcast.worker.slots import Claim, next_to_start
 from codedcast.worker.stripes import HeldMixes
@@ -78,8 +80,10 @@ class WorkerMachine(Machine):
         store: BlobStore,
         functions: Sequence[pb.Function] | None,
         slots: int,
+        datasets: Mapping[str, DatasetSource] | None = None,
+        modules: Collection[str] | None = None,
     ) -> None:
-        """With `functions` None, the worker shares its caller's."""
+        """With no `functions`, it runs its caller's. `modules` are those that its owner named."""
         super().__init__(settings, meter)
         self.tasks: dict[int, _Held] = {}
         self.describe: Callable[[pb.Heartbeat], None] = lambda _: None
@@ -91,6 +95,7 @@ class WorkerMachine(Machine):
         self._unstored: FIFOCache[bytes, pb.Problem] = FIFOCache(_REMEMBERED_FAULTS)
         """The blobs that could not be written, until a task has been refused for them."""
         self._fetcher = Fetcher(self.effects, store)
+        self._datasets = OfferedDatasets(self.effects, datasets or {}, modules)
         self._pulse = Every(self.effects, settings.heartbeat)
         self._leaving = False
         self.mixes = HeldMixes(self.effects)
@@ -102,6 +107,7 @@ class WorkerMachine(Machine):
         }
         self.messages = {
             (MASTER, pb.Assign): self._on_assign,
+            (MASTER, pb.Survey): self._datasets.on_survey,
             (MASTER, pb.Drop): self._on_drop,
             (MASTER, pb.Grant): self.mixes.on_grant,
             (MASTER, pb.Trim): self._on_trim,
@@ -110,6 +116,9 @@ class WorkerMachine(Machine):
             (WORKER, pb.Need): self._fetcher.on_need,
             (WORKER, pb.Supplied): self._on_supplied,
         }
+
+    def start(self) -> None:
+        self._datasets.start()
 
     def _on_tick(self, _: Tick) -> None:
         if self._pulse.is_due():
@@ -142,6 +151,7 @@ class WorkerMachine(Machine):
             tasks=dict.fromkeys(self.tasks, 0),
             jobs=sorted({*self._store.jobs, *self.mixes.jobs()}),
             leaving=self._leaving,
+            datasets=self._datasets.offers(),
         )
         for task in self.tasks:
             if progress := self.progress_of(task):
@@ -175,13 +185,18 @@ class WorkerMachine(Machine):
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header
         outcome = self._outcomes.get(assign.task)
-        keys = with_params(assign.inputs, assign)
+        keys = with_params(() if assign.dataset else assign.inputs, assign)
         if held := self.tasks.get(assign.task):
             held.serial = max(held.serial, assign.serial)
         elif outcome and assign.serial <= outcome.header.serial:
             self.effects.emit(Send((MASTER,), outcome))
         elif self._leaving:
             self._beat()
+        elif assign.dataset and (refusal := self._datasets.refusal(assign)):
+            refused = pb.Outcome(
+                job=assign.job, task=assign.task, serial=assign.serial, problem=refusal
+            )
+            self.effects.send(MASTER, refused)
         elif lacking := self._store.lacking(keys, self.effects.now):
             self._ask_for(assign, lacking)
         else:
@@ -222,6 +237,8 @@ class WorkerMachine(Machine):
     def _run(self, held: _Held) -> None:
         store = self._store
         inputs = store.all_of(held.keys)
+        if held.assign.dataset:
+            inputs[:0] = self._datasets.references(held.assign)
         params = inputs.pop() if held.assign.params else None
         inputs += [store[key] if key in store else b"" for key in held.outputs]  # noqa: SIM401
         held.outputs = [key for key in held.outputs if key in store]
