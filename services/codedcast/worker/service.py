@@ -60,7 +60,7 @@ class WorkerService(Service):
         machine.describe, machine.progress_of = self._describe, self._progress_of
         self._runners, self._grace, self._link_rate = runners, grace, link_rate
         self._running: dict[int, _Running] = {}
-        self._rotation = Rotation(machine.slots)
+        self._rotation, self._mixes = Rotation(machine.slots), machine.mixes
 
     def tick(self) -> None:
         self._rotation.rotate()
@@ -105,7 +105,7 @@ class WorkerService(Service):
         self.feed(Leave(now=False))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._grace):
-                while self._running:
+                while self._running or self._mixes.awaits_grants():
                     await asyncio.sleep(0.05)
                     self.tick()
         relays = [running.relay for running in self._running.values()]
