@@ -1,6 +1,7 @@
 """Add the chunks that a receiver hears into its users' running sums."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from codedcast.wire import pb
 from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_matrix, unpack_vector
 from codedcast.wire.chunks import read_segments
 from codedcast.wire.packet import MalformedError, Packet
+from codedcast.wire.parts import MOST_CUTS, is_part, whole_of
 
 
 class Decoder:
@@ -28,6 +30,11 @@ class Decoder:
         self._weights = unpack_matrix(decoding.weights)
         self._listeners = np.diff(self._weights.indptr)
         count = len(self._transmissions)
+        self._whole = np.arange(count)
+        """For each row, that of its transmission. Further parts of those get rows as they come."""
+        self._parts: dict[int, int] = {}
+        self._expected = self._whole
+        """The row of each of the verdict's stamps."""
         self._seen: dict[int, Array] = {}
         """For each chunk's start, the transmissions whose chunk has been added."""
         self._received = np.zeros(count, np.int64)
@@ -40,7 +47,7 @@ class Decoder:
         """Add a `Chunk`, and return the deliveries that it completes."""
         chunk: pb.Chunk = packet.header
         try:
-            rows = self._rows_of(chunk)
+            rows = self._rows_of(unpack_vector(chunk.transmissions))
             stamps = unpack_vector(chunk.stamps).reshape(len(rows))
         except (TypeError, ValueError) as error:
             raise MalformedError("a chunk can't be read") from error
@@ -54,7 +61,7 @@ class Decoder:
             self._clashed[rows] = True
             return 0
         if chunk.start not in self._seen:
-            self._seen[chunk.start] = np.zeros(len(self._transmissions), bool)
+            self._seen[chunk.start] = np.zeros(len(self._whole), bool)
         seen = self._seen[chunk.start]
         fresh = ~seen[rows]
         if not fresh.all():
@@ -67,26 +74,44 @@ class Decoder:
         seen[rows] = self._begun[rows] = True
         self._stamps[rows] = stamps
         self._received[rows] += width
-        deliveries = int(self._listeners[rows] @ (self._received[rows] == chunk.length))
+        deliveries = int(self._listeners[self._whole[rows]] @ (self._received[rows] == chunk.length))
         self.counts.deliveries += deliveries
         return deliveries
 
     def _add_segments(self, sums: Sums, rows: Array, start: int, segments: list[Mixes]) -> None:
-        users, weights = self._weights.block(rows)
+        users, weights = self._weights.block(self._whole[rows])
         for values, scales in segments:
             own = weights if scales is None else self._field.scaled(weights.T, scales).T
             sums.add(users, start, own, values)
             start += values.shape[1]
 
-    def _rows_of(self, chunk: pb.Chunk) -> Array:
-        wanted = unpack_vector(chunk.transmissions)
+    def _rows_of(self, numbers: Array) -> Array:
+        wanted = whole_of(numbers)
         rows = np.searchsorted(self._transmissions, wanted)
         if rows.max() >= len(self._transmissions) or (self._transmissions[rows] != wanted).any():
             raise MalformedError("a transmission reached a user that it is not for")
+        if len(parts := np.flatnonzero(is_part(numbers))):
+            rows[parts] = self._rows_of_parts(numbers[parts].tolist(), rows[parts].tolist())
         return rows
 
+    def _rows_of_parts(self, parts: list[int], wholes: list[int]) -> list[int]:
+        new = {part: row for part, row in zip(parts, wholes, strict=True) if part not in self._parts}
+        if new:
+            self._parts.update(zip(new, itertools.count(len(self._whole))))
+            self._whole = np.append(self._whole, list(new.values()))
+            grown = functools.partial(np.pad, pad_width=(0, len(new)))
+            self._received, self._begun, self._clashed, self._stamps = map(
+                grown, (self._received, self._begun, self._clashed, self._stamps)
+            )
+            self._seen = {start: grown(seen) for start, seen in self._seen.items()}
+        return [self._parts[part] for part in parts]
+
+    def expect(self, parts: Array) -> None:
+        """The verdict says that some transmissions have these further parts."""
+        self._expected = np.append(np.arange(len(self._transmissions)), self._rows_of(parts))
+
     def _begin(self, chunk: pb.Chunk) -> Sums:
-        terms = int(np.bincount(self._weights.indices).max())
+        terms = int(np.bincount(self._weights.indices).max()) + MOST_CUTS
         dtype = np.dtype(chunk.dtype)
         self._sums = self._field.sums(len(self.users), chunk.length, dtype, terms, self._allocate)
         self._form = chunk.dtype, chunk.length
@@ -94,11 +119,15 @@ class Decoder:
 
     def lacking(self) -> Array:
         whole = self._begun & (self._received == self._form[1])
-        return np.asarray(self._transmissions[~(whole | self._clashed)])
+        numbers = np.append(self._transmissions, np.fromiter(self._parts, np.int64))
+        return np.asarray(numbers[self._expected][~(whole | self._clashed)[self._expected]])
 
     def clashed_users(self, checked_stamps: Array) -> Array:
         """Those who heard other evaluations than the ones that the master has checked."""
-        clashed = self._clashed | (self._stamps != checked_stamps)
+        sound = np.zeros(len(self._whole), bool)
+        sound[self._expected] = self._stamps[self._expected] == checked_stamps
+        clashed = np.zeros(len(self._transmissions), bool)
+        clashed[self._whole[self._clashed | ~sound]] = True
         listeners = self._weights.indices[np.repeat(clashed, self._listeners)]
         return np.asarray(self.users[np.unique(listeners)])
 

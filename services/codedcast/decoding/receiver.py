@@ -91,6 +91,8 @@ class Receiver:
             return
         if not self._wants(verdict.job):
             return
+        if decoder and verdict.HasField("parts"):
+            decoder.expect(unpack_vector(verdict.parts))
         if decoder is None:
             receipt.lacks_decoding = True
         elif len(lacking := decoder.lacking()):

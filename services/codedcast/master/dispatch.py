@@ -4,11 +4,11 @@ An Assign follows the blobs that it needs into a worker's queue. The worker eith
 what it lacks. Until a heartbeat lists the task or its outcome comes, the Assign is repeated.
 """
 
+import functools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from codedcast.errors import Error, InputError, JobError
 from codedcast.master.outputs import OutputDirectory
@@ -18,12 +18,12 @@ from codedcast.master.task import Owner, Task
 from codedcast.runtime.machine import Effects, Retry, Send
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of
-from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import MalformedError, Packet
 
 MOST_TRIES = 3
 MOST_LOSSES = 10
 MOST_SHORTAGES = 40
+_MISSED_HEARTBEATS = 2
 _FINDINGS: dict[str | None, str] = {"mix": "mixed", "map": "mapped"}
 
 
@@ -62,6 +62,7 @@ class _Entry:
     failed_on: list[str] = field(default_factory=list)
     losses: int = 0
     evaluated: int = 0
+    has_unclaimed: bool = False
 
 
 class Dispatcher:
@@ -79,10 +80,7 @@ class Dispatcher:
     def submit(self, tasks: Sequence[Task], supplies: _Copy | None = None) -> None:
         batch = _Batch(len(tasks))
         for task in tasks:
-            number = task.assign.task = next(self._serials)
-            task.assign.job = task.job.id
-            if task.files is not None:
-                task.assign.files.CopyFrom(pack_vector(np.asarray(task.files, np.uint32)))
+            task.label(number := next(self._serials))
             entry = self.entries[number] = _Entry(task, batch, supplies)
             self._of_job.setdefault(task.job, {})[number] = entry
             self._place(entry, task.preferred)
@@ -95,8 +93,39 @@ class Dispatcher:
                 del self._of_job[task.job]
             self._unplaced.pop(entry, None)
             for copy in list(entry.copies.values()):
-                self._effects.send(copy.worker.address, pb.Drop(tasks=[number]))
-                self._remove(copy)
+                self._drop(copy)
+
+    def _drop(self, copy: _Copy) -> None:
+        self._effects.send(copy.worker.address, pb.Drop(tasks=[copy.entry.task.assign.task]))
+        self._remove(copy)
+
+    def workers_of(self, task: Task) -> list[Worker]:
+        entry = self.entries.get(task.assign.task)
+        return [copy.worker for copy in entry.copies.values()] if entry else []
+
+    def copy(self, task: Task, worker: Worker) -> None:
+        """Run a task on one more worker. The first to finish it counts."""
+        self._count_repair(task, "slow_worker")
+        self._start(self.entries[task.assign.task], worker)
+
+    def shorten(self, task: Task, shorter: Task, worker: Worker) -> None:
+        """A worker has trimmed its run of a task, so no other run may go further."""
+        shorter.label(task.assign.task)
+        task.assign, task.payload = shorter.assign, shorter.payload
+        for copy in list(self.entries[task.assign.task].copies.values()):
+            if copy.worker is not worker:
+                self._drop(copy)
+
+    def size_of(self, keys: list[bytes]) -> int:
+        return self._shipper.size_of(keys)
+
+    def awaited_workers(self, job: Owner) -> list[Worker]:
+        """Those that run the job's tasks. The silent come first, then the furthest behind."""
+        left: dict[Worker, int] = defaultdict(int)
+        for entry in self._of_job.get(job, {}).values():
+            for copy in entry.copies.values():
+                left[copy.worker] += len(entry.task.assign.files.data) // 4 - entry.evaluated
+        return sorted(left, key=lambda it: (not it.silent, -left[it]))
 
     def evaluated(self, job: Owner) -> int:
         """The evaluations that the job's unfinished tasks have made so far."""
@@ -113,7 +142,7 @@ class Dispatcher:
         if not (task.pinned or (worker and task.suits(worker))):
             worker = min(
                 self._candidates(task),
-                key=lambda it: (it.address in entry.failed_on, len(it.tasks)),
+                key=lambda it: (it.silent, it.address in entry.failed_on, len(it.tasks)),
                 default=None,
             )
         if worker:
@@ -190,16 +219,18 @@ class Dispatcher:
             self._outputs.record(outcome.keys, sender)
         if outcome.HasField("problem"):
             if copy := self._current_copy(sender, outcome.task, outcome.serial):
-                task.job.add_counts(outcome.counts)
+                task.job.credit(sender, outcome.counts, outcome.seconds)
                 culprit = outcome.culprit if outcome.HasField("culprit") else None
                 self._on_failure(copy, outcome.problem, culprit)
             return
         if outcome.WhichOneof("findings") != _FINDINGS.get(task.assign.WhichOneof("work")):
             raise MalformedError("an outcome is not of its task's kind")
-        task.job.add_counts(outcome.counts)
+        task.job.credit(sender, outcome.counts, outcome.seconds)
         if copy := entry.copies.get(sender):
             entry.batch.longest = max(entry.batch.longest, self._effects.uptime - copy.started)
             self._remove(copy)
+        for copy in entry.copies.values():  # The report also shows who was overtaken.
+            task.job.credit(copy.worker.address, pb.Counts(), self._effects.uptime - copy.started)
         entry.batch.finished += 1
         self.cancel(task)
         if entry.supplies:
@@ -241,7 +272,7 @@ class Dispatcher:
 
     def on_heartbeat(self, worker: Worker) -> list[int]:
         """Returns the tasks that the worker should drop."""
-        held = worker.heartbeat.tasks
+        held, paces = worker.heartbeat.tasks, worker.heartbeat.paces
         for number in sorted(worker.tasks):
             if number not in worker.tasks:
                 continue
@@ -252,6 +283,10 @@ class Dispatcher:
                 if held[number] > entry.evaluated:
                     entry.evaluated = held[number]
                     entry.task.job.add_counts(pb.Counts())
+                if (on_pace := entry.task.on_pace) and number in paces:
+                    entry.has_unclaimed = paces[number].claimed < paces[number].limit
+                    step = functools.partial(on_pace, worker, paces[number], held[number])
+                    entry.task.job.guard(step)
             elif worker.heartbeat.leaving:
                 self._take_back(copy)
             elif not copy.supplies and copy.retry.is_due():
@@ -289,16 +324,19 @@ class Dispatcher:
                 task.job.on_failure(lost)
 
     def tick(self) -> None:
+        settings, uptime = self._effects.settings, self._effects.uptime
+        if math.isfinite(settings.lease):
+            for worker in self._pool.workers.values():
+                worker.silent = uptime - worker.heard > _MISSED_HEARTBEATS * settings.heartbeat
         self._place_waiting()
         idle: list[Worker] | None = None
         for entry in filter(self._is_straggling, self.entries.values()):
             if idle is None:
-                idle = [it for it in self._pool.workers.values() if not it.tasks]
+                idle = [it for it in self._pool.workers.values() if not (it.tasks or it.silent)]
             healthy = (it for it in idle if it.faulted is None)
             if spare := next(filter(entry.task.suits, healthy), None):
                 idle.remove(spare)
-                self._count_repair(entry.task, "slow_worker")
-                self._start(entry, spare)
+                self.copy(entry.task, spare)
 
     def _place_waiting(self) -> None:
         """A job's tasks are placed together, since many workers may be lost at once."""
@@ -315,8 +353,13 @@ class Dispatcher:
                     )
 
     def _is_straggling(self, entry: _Entry) -> bool:
-        batch, stays = entry.batch, entry.task.pinned or entry.task.given_up
-        if len(entry.copies) != 1 or stays or 2 * batch.finished < batch.size:
+        batch = entry.batch
+        if entry.task.pinned or entry.task.given_up or not entry.copies:
+            return False
+        if all(copy.worker.silent for copy in entry.copies.values()):
+            return True
+        # A task that can be trimmed is not copied while it has files to give away.
+        if len(entry.copies) > 1 or entry.has_unclaimed or 2 * batch.finished < batch.size:
             return False
         (copy,) = entry.copies.values()
         longest_expected = 3 * batch.longest + self._effects.settings.straggler

@@ -14,7 +14,7 @@ from codedcast.master.records import Records
 from codedcast.planning.cancellation import cancelled_by
 from codedcast.runtime.machine import Bug, Effects, outcome_of
 from codedcast.wire import pb
-from codedcast.wire.addresses import owner_of
+from codedcast.wire.addresses import label_of, owner_of
 from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.limits import count_files
@@ -88,6 +88,13 @@ class Job(Generic[A]):
     def add_counts(self, counts: pb.Counts) -> None:
         add_counts(self.report.counts, counts)
         self.progressed = self.effects.now
+
+    def credit(self, worker: str, counts: pb.Counts, seconds: float) -> None:
+        self.add_counts(counts)
+        share = self.report.shares[label_of(worker)]
+        share.evaluations += counts.evaluations
+        share.transmitted_bytes += counts.transmitted_bytes
+        share.seconds += seconds
 
     def await_files(self, keys: list[bytes]) -> bool:
         lost = sorted(set(keys).intersection(self.blobs()))
@@ -191,10 +198,13 @@ class Job(Generic[A]):
         starved = self.lacks_workers() or self.holders.is_waiting
         waiting_for = self.awaited_users() or (["workers"] if starved else [])
         evaluated = self.report.counts.evaluations + self.dispatcher.evaluated(self)
+        busy = self.dispatcher.awaited_workers(self)
         return pb.Status(
             job=self.id,
             state=pb.Status.WAITING if waiting_for else pb.Status.RUNNING,
             waiting_for=waiting_for,
+            busy_workers=[label_of(it.address) for it in busy],
+            silent_workers=[label_of(it.address) for it in busy if it.silent],
             report=self.report_so_far(),
             evaluated=min(evaluated, self.to_evaluate),
             to_evaluate=self.to_evaluate,
@@ -211,7 +221,7 @@ class Job(Generic[A]):
         if self.ending:
             return
         status = self.ending = self.status()
-        del status.waiting_for[:]
+        del status.waiting_for[:], status.busy_workers[:], status.silent_workers[:]
         status.state = pb.Status.DONE
         status.failed_users.extend(failed_users)
         if error:

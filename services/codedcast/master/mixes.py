@@ -25,6 +25,7 @@ from codedcast.wire.arrays import (
     raw_bytes,
     unpack_vector,
 )
+from codedcast.wire.parts import whole_of
 
 
 class Supervisor(Owner, Protocol):
@@ -33,6 +34,7 @@ class Supervisor(Owner, Protocol):
     effects: Effects
     dispatcher: Dispatcher
     file_count: int
+    to_evaluate: int
     tolerance: float
 
     def workers(self) -> list[Worker]: ...
@@ -136,8 +138,8 @@ class SumAttempt(Attempt):
             return [receivers], np.zeros(len(transmissions), np.uint8)
         indices: dict[Sequence[str], int] = {}
         audience_of = []
-        for number in transmissions.tolist():
-            rows = listeners.indices[listeners.indptr[number] : listeners.indptr[number + 1]]
+        for number, whole in zip(transmissions.tolist(), whole_of(transmissions), strict=True):
+            rows = listeners.indices[listeners.indptr[whole] : listeners.indptr[whole + 1]]
             hearing = dict.fromkeys(self.cohort.receiver_of[rows].tolist())
             audience = tuple(only[number] if only else (receivers[it] for it in hearing))
             audience_of.append(indices.setdefault(audience, len(indices)))
@@ -152,11 +154,14 @@ class SumAttempt(Attempt):
                 self.evidence.dtype = mixed.dtype or self.evidence.dtype
                 self._hand_on(self.unfinished.copy(), "clash")
         elif self.evidence.accept(share.files, mixed):
-            self._stamps[share.transmissions] = unpack_vector(mixed.stamps)
+            self._note_stamps(share.transmissions, unpack_vector(mixed.stamps))
             if len(errors := unpack_vector(mixed.errors)):
                 self._note_errors(share.transmissions, errors.reshape(len(share.transmissions), -1))
         else:
             self._hand_on(self.unfinished.copy(), "wider_outputs")
+
+    def _note_stamps(self, transmissions: Array, stamps: Array) -> None:
+        self._stamps[transmissions] = stamps
 
     def _note_errors(self, transmissions: Array, errors: Array) -> None:
         if self._errors is None:

@@ -34,6 +34,8 @@ class Worker:
     """The keys of its files in each dataset that it has listed."""
     faulted: float | None = None
     """When it last failed a task through a fault of its own, if that was recently."""
+    silent: bool = False
+    """It has missed heartbeats. Its lease may not be over, but nobody should wait for it."""
     observed_rate: float = 0.0
     """The bytes a second at which it sent its stripes in the last job that had enough of them."""
 
@@ -70,7 +72,7 @@ class Pool:
 
     def hear(self, address: str, heartbeat: pb.Heartbeat, now: float) -> Worker:
         worker = self.workers.get(address) or self.workers.setdefault(address, Worker(address))
-        worker.heard, worker.heartbeat = now, heartbeat
+        worker.heard, worker.heartbeat, worker.silent = now, heartbeat, False
         worker.versions = {it.name: it.version for it in heartbeat.functions}
         if worker.faulted is not None and now - worker.faulted > _FAULT_SECONDS:
             worker.faulted = None
@@ -129,6 +131,7 @@ def link_rate(workers: Iterable[Worker]) -> float | None:
 
 def place(shares: Sequence[Sequence[bytes]], workers: Sequence[Worker]) -> list[Worker]:
     """A worker for each share of files: a different one while they last, idle, and with them."""
+    workers = [it for it in workers if not it.silent] or workers
     by_load = sorted(workers, key=lambda it: (len(it.tasks), it.address))
     tiers = itertools.cycle(
         list(tier) for _, tier in itertools.groupby(by_load, lambda it: len(it.tasks))

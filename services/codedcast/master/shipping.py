@@ -24,6 +24,10 @@ class Shipper:
     ) -> None:
         self._effects, self._files, self._serials, self._discard = effects, files, serials, discard
 
+    def size_of(self, keys: list[bytes]) -> int:
+        """The bytes of those of these blobs that the master has."""
+        return self._files.size_of(filter(self._files.__contains__, keys))
+
     def ship(
         self, job: Owner, worker: Worker, need: pb.Need, is_wanted: Callable[[], bool]
     ) -> list[bytes]:

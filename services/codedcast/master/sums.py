@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import CHECKED_INTEGERS, Array, Field, parse_field
+from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mixes import SumAttempt
@@ -158,7 +159,11 @@ class SumJob(Job[SumAttempt]):
     def _start(
         self, cohort: Cohort, prepared: Prepared, shares: list[Share], dtype: str, tries: int
     ) -> None:
-        attempt = SumAttempt(self, cohort, prepared, dtype, tries)
+        attempt: SumAttempt
+        if can_balance(self.spec, prepared, tries):
+            attempt = BalancedAttempt(self, cohort, prepared, dtype, self.limits)
+        else:
+            attempt = SumAttempt(self, cohort, prepared, dtype, tries)
         self.attempts[attempt.id] = attempt
         attempt.start(shares)
 

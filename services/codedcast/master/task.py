@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from codedcast.errors import Error
 from codedcast.fields import Array
 from codedcast.master.pool import Worker
 from codedcast.wire import pb
+from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import Buffer
 
 
@@ -20,6 +23,9 @@ class Owner(Protocol):
 
     def add_counts(self, counts: pb.Counts) -> None:
         """Add what a worker has counted to the report. That also shows progress."""
+
+    def credit(self, worker: str, counts: pb.Counts, seconds: float) -> None:
+        """Add the counts to the report, and to the share of the worker that took this long."""
 
     def name_of_file(self, file: int) -> str: ...
 
@@ -53,8 +59,16 @@ class Task:
     given_up: Callable[[], None] | None = None
     """If set, other tasks can stand in for this one. It is then never copied, and if its worker is
     lost it is cancelled, and this is called."""
+    on_pace: Callable[[Worker, pb.Pace, int], None] | None = None
+    """Is told each pace that a worker reports, and how many files it has evaluated."""
     held: Sequence[bytes] = ()
     """The keys of the files of the job's dataset that its worker must hold."""
+
+    def label(self, number: int) -> None:
+        """Fill in the parts of its Assign that all kinds of task have."""
+        self.assign.task, self.assign.job = number, self.job.id
+        if self.files is not None:
+            self.assign.files.CopyFrom(pack_vector(np.asarray(self.files, np.uint32)))
 
     def suits(self, worker: Worker) -> bool:
         return worker.can_run(self.job.functions) and worker.holds(self.job.spec.dataset, self.held)

@@ -47,6 +47,7 @@ class _Mixer:
             dtypes = self._outputs.leaf_dtypes
             self._allowances = Allowances(work.tolerance, precision, len(self._ids), dtypes)
         first, last = self._extents()
+        self._first = first
         inputs = self._weights.shape[0]
         opened, closed = (np.bincount(it, minlength=inputs).cumsum() for it in (first, last))
         self._edges = self._outputs.edges(np.flatnonzero(opened == closed) + 1, len(self._ids))
@@ -66,9 +67,14 @@ class _Mixer:
         return first, last
 
     def run(self) -> Generator[Emission, None, pb.Mixed]:
+        mixed = 0
         for number, (block, vectors) in enumerate(self._outputs.blocks(self._edges)):
             yield from self._mix_block(number, block, vectors)
-        findings = self._outputs.findings(self._stamps)
+            mixed = block.stop
+        # In a trimmed task, the sums that are still open go without their remaining terms.
+        for end in sorted(self._open):
+            yield from self._close_sums(end, mixed)
+        findings = self._outputs.findings(self._stamps[self._first < mixed])
         if self._allowances and self._work.checked:
             findings.errors.CopyFrom(pack_vector(self._allowances.errors()))
         return findings
@@ -77,6 +83,8 @@ class _Mixer:
         rows, weights = self._weights.block(np.arange(block.start, block.stop))
         if self._outputs.digests is not None:
             self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
+        else:  # A sum that a trim has cut short must not pass for the whole one.
+            self._stamps[rows] += np.count_nonzero(weights, axis=1).astype(np.uint64)
         if self._allowances and self._outputs.peaks is not None:
             self._allowances.note(rows, weights, self._outputs.peaks[block])
         finite = self._outputs.are_finite(block)
@@ -105,8 +113,13 @@ class _Mixer:
 
         yield from self._emit(rows[whole], mixed)
         if number in self._open:
-            members, sums = self._open.pop(number)
-            yield from self._emit(members, sums.mixes().part)
+            yield from self._close_sums(number, block.stop)
+
+    def _close_sums(self, end: int, mixed: int) -> Iterator[Emission]:
+        """Send those of the sums that have a term among the first `mixed` files."""
+        members, sums = self._open.pop(end)
+        begun, mixes = np.flatnonzero(self._first[members] < mixed), sums.mixes()
+        yield from self._emit(members[begun], lambda some, part: mixes.part(begun[some], part))
 
     def _open_sums(self, end: int, vectors: Array) -> tuple[Array, Sums]:
         if end not in self._open:

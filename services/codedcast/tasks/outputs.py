@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -21,6 +22,7 @@ _LEAST_BLOCK_BYTES = 1 << 20
 _MOST_PER_BLOCK = 512
 # Each block is added to all open sums. That costs little once it is this many times their size.
 _OUTPUTS_PER_SUM = 8
+_TRIMMED = object()
 _CACHE_BYTES = 1 << 19  # Outputs are inspected while they are still in the processor's cache.
 
 
@@ -52,6 +54,7 @@ class Outputs:
         self._bytes = max(1, self.length * self.dtype.itemsize)
         if self._bytes > MOST_OUTPUT_BYTES:
             raise InputError(f"the output is over the limit of {MOST_OUTPUT_BYTES >> 30} GiB")
+        order.progress.claims.note_output(self._bytes)
         self.chunk_length = max(1, order.assign.chunk_bytes // self.dtype.itemsize)
         self.is_narrow = any(own is not None for own in flat.own_dtypes)
         """Whether the function gives some leaf in fewer bytes than it is mixed in."""
@@ -83,7 +86,10 @@ class Outputs:
         return edges
 
     def blocks(self, edges: list[int]) -> Iterator[tuple[slice, Array]]:
-        """Each block is overwritten by the next. Copying also frees a function to reuse its own."""
+        """Each block is overwritten by the next. Copying also frees a function to reuse its own.
+
+        If the task is trimmed the blocks end early, and the last one may be short.
+        """
         blocks = list(itertools.pairwise(edges))
         height = max(stop - start for start, stop in blocks)
         buffer = self._order.workspace.array((height, self.length), self.dtype)
@@ -91,10 +97,14 @@ class Outputs:
         for start, stop in blocks:
             block = buffer[: stop - start]
             for row in range(0, len(block), step):
-                self._fill(block[row : row + step], start + row)
-                self._inspect(block[row : row + step], start + row)
+                if start + row < self._count:
+                    self._fill(block[row : row + step], start + row)
+                    self._inspect(block[: self._count - start][row : row + step], start + row)
             self._order.progress.end_calls()
-            yield slice(start, stop), self._field.payload(block)
+            if start >= self._count:
+                return
+            block = block[: self._count - start]
+            yield slice(start, start + len(block)), self._field.payload(block)
 
     def _fill(self, rows: Array, start: int) -> None:
         flat, shape, dtype, outputs = self._flattener, self.shape, self.dtype, self._outputs
@@ -105,9 +115,12 @@ class Outputs:
         if not start:
             flat.write_first(rows[0])
         for row in range(0 if start else 1, len(rows)):
-            output = next(outputs)
+            output: Any = next(outputs, _TRIMMED)
             if type(output) is plain and output.shape == shape and output.dtype == dtype:
                 shaped[row] = output
+            elif output is _TRIMMED:
+                self._count = start + row
+                break
             else:
                 try:
                     flat.write(output, rows[row])
@@ -135,8 +148,9 @@ class Outputs:
             dtype=self.dtype.str,
             shape=self.shape,
             structure=self._flattener.structure.pack(),
-            peaks=None if peaks is None else pack_vector(peaks),
-            digests=None if self.digests is None else pack_vector(self.digests),
+            peaks=None if peaks is None else pack_vector(peaks[: self._count]),
+            digests=None if self.digests is None else pack_vector(self.digests[: self._count]),
+            files=self._count,
             stamps=pack_vector(stamps),
             seconds_evaluating=self._seconds,
         )

@@ -1,0 +1,241 @@
+"""Decide when idle workers take over from a task that is behind, and which of them do."""
+
+import functools
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from codedcast.master.balancing.forecasts import Forecast, Offer, Speed, forecast, share_out
+from codedcast.master.mixes import Supervisor
+from codedcast.master.pool import Worker
+from codedcast.master.prepared import Prepared, Share
+from codedcast.master.task import Task
+from codedcast.planning.limits import Limits
+from codedcast.wire import pb
+from codedcast.wire.parts import whole_of
+
+# A move must shorten the job by this many seconds, and by a share of its length. The first move
+# needs a large share, since the workers of a healthy fleet never finish at quite the same time.
+_LEAST_GAIN_SECONDS, _FIRST_GAIN, _LATER_GAIN = 0.05, 0.15, 0.02
+# A worker that will be free this soon is given files now, rather than a tick later.
+_SOON_SECONDS = 0.3
+_SLOW, _MUCH_SLOWER = 2, 3
+_MOST_HELPERS = 16
+
+
+@dataclass(eq=False)
+class Watch:
+    """A running task, its present share, and its latest pace. The balanced attempt owns it."""
+
+    task: Task
+    share: Share
+    heard: float
+    worker: Worker | None = None
+    pace: pb.Pace | None = None
+    evaluated: int = 0
+    asked: float = 0.0
+    unanswered: int = 0
+    may_have_sent: bool = False
+    """Some copy has evaluated every file. Its whole sums would clash with parts of them."""
+
+    @property
+    def first_count(self) -> int:
+        """The files that the task began with."""
+        return 1 if self.task.files is None else len(self.task.files)
+
+    def open_sums(self) -> int:
+        """About how many transmissions a cut would split."""
+        weights = self.share.weights
+        middle = weights.indptr[weights.shape[0] // 2]
+        if weights.is_full:
+            return weights.shape[1]
+        return len(np.intersect1d(weights.indices[:middle], weights.indices[middle:]))
+
+
+class Balancer:
+    """What one attempt has seen of its workers' speeds, and what each has been given so far."""
+
+    def __init__(self, job: Supervisor, prepared: Prepared, limits: Limits) -> None:
+        self._job, self._listeners, self._limits = job, prepared.plan.listeners, limits
+        self._began = job.effects.uptime
+        self._first_workers = set(job.workers())
+        self._speeds: dict[str, Speed] = {}
+        self._shares: dict[str, dict[Task, Share]] = defaultdict(dict)
+        self._helped = Counter[str]()
+        self._output_bytes = 0
+        self.has_moved = False
+
+    @property
+    def age(self) -> float:
+        return self._job.effects.uptime - self._began
+
+    def note_share(self, worker: str, task: Task, share: Share) -> None:
+        self._shares[worker][task] = share
+
+    def note_pace(self, pace: pb.Pace) -> None:
+        self._output_bytes = max(self._output_bytes, pace.output_bytes)
+
+    def note_outcome(self, worker: str, outcome: pb.Outcome) -> None:
+        self._speeds[worker] = Speed.of(outcome)
+        self.note_pace(outcome.pace)
+
+    def _usual(self) -> Speed:
+        speeds = list(self._speeds.values()) or [Speed(0, 0)]
+        return Speed(*map(statistics.median_low, zip(*speeds, strict=True)))
+
+    def _sending(self, worker: Worker, transmissions: int) -> float:
+        return transmissions * self._output_bytes / self._rate(worker)
+
+    def _rate(self, worker: Worker) -> float:
+        return worker.uplink_rate or self._job.effects.settings.delivery_rate
+
+    def forecasts(self, watches: list[Watch]) -> dict[Watch, Forecast]:
+        """The task that will end last comes first."""
+        usual, made = self._usual(), {}
+        for watch in watches:
+            if watch.pace and watch.worker:
+                last_sums = int(np.diff(watch.share.weights.indptr[-2:])[0])
+                sending = self._sending(watch.worker, last_sums)
+                made[watch] = forecast(watch.pace, watch.evaluated, sending, usual)
+        return dict(sorted(made.items(), key=lambda it: -it[1].total))
+
+    def _room(self, worker: Worker, watch: Watch) -> int:
+        """How many of a task's files a worker may take, within the job's limits."""
+        limits, files = self._limits, len(watch.share.files)
+        own = list(self._shares.get(worker.address, {}).values())
+        if not watch.task.suits(worker):
+            return 0
+        if limits.servers and not own and len(self._shares) >= limits.servers:
+            return 0
+        if limits.fanout:
+            sent = np.concatenate([it.transmissions for it in (*own, watch.share)])
+            if len(np.unique(self._listeners[whole_of(sent)].indices)) > limits.fanout:
+                return 0
+        if limits.capacity:
+            return max(0, min(files, limits.capacity - sum(len(it.files) for it in own)))
+        return files
+
+    def _offer(self, worker: Worker, call_seconds: float, room: int) -> Offer:
+        """`call_seconds` is what the files would take where they are now."""
+        own = self._speeds.get(worker.address)
+        if own and own.call_seconds > _SLOW * call_seconds and not self._helped[worker.address]:
+            # Its own files may only have been costly, so it is tried on one of these.
+            return Offer(0, call_seconds, min(room, 1))
+        return Offer(0, own.call_seconds if own else call_seconds, room)
+
+    def _offers(
+        self, watch: Watch, forecasts: dict[Watch, Forecast], idle: list[Worker]
+    ) -> dict[Worker, Offer]:
+        """What each worker that is free, or soon will be, could do with this task's files."""
+        behind, open_sums = forecasts[watch], watch.open_sums()
+        nearly_done = {
+            other.worker: it
+            for other, it in forecasts.items()
+            if other.worker and other is not watch and len(other.worker.tasks) == 1
+            if it.total < _SOON_SECONDS and not (it.unclaimed or it.is_overdue)
+            if it.call_seconds < _SLOW * behind.call_seconds
+        }
+        offers = {}
+        for worker in (*idle, *nearly_done):
+            if len(offers) < _MOST_HELPERS and (room := self._room(worker, watch)):
+                offer = self._offer(worker, behind.call_seconds, room)
+                if soon := nearly_done.get(worker):
+                    offer = Offer(soon.total, soon.call_seconds or offer.call_seconds, room)
+                # It sends while the task does, so only a slower link delays the job.
+                delay = max(0, self._sending(worker, open_sums) - behind.sending)
+                offers[worker] = offer._replace(
+                    free_in=offer.free_in + delay,
+                    call_seconds=offer.call_seconds + self._shipping(worker, watch),
+                )
+        return offers
+
+    def _shipping(self, worker: Worker, watch: Watch) -> float:
+        """The seconds that it takes to bring one of a task's files to a worker."""
+        inputs = watch.task.inputs
+        sample = inputs[len(inputs) // 2 :: 1 + len(inputs) // 16]
+        size = self._job.dispatcher.size_of([it for it in sample if it not in worker.files])
+        return size / len(sample) * len(inputs) / watch.first_count / self._rate(worker)
+
+    def least_gain(self, forecasts: dict[Watch, Forecast], idle: list[Worker]) -> float | None:
+        """The seconds that a move must save. None while the fleet as a whole would gain little."""
+        last = next(iter(forecasts.values()))
+        has_newcomer = not self._first_workers.issuperset(idle)
+        share = _LATER_GAIN if self.has_moved or has_newcomer else _FIRST_GAIN
+        least = max(_LEAST_GAIN_SECONDS, share * (self.age + last.total))
+        if self.has_moved or has_newcomer or self._is_slow_worker(last, self._usual()):
+            return max(_LEAST_GAIN_SECONDS, _LATER_GAIN * self.age) if self.has_moved else least
+        if self._limits != Limits():
+            # Whoever sets limits wants few bytes, so mere spare workers are no reason to add any.
+            usual = self._usual().call_seconds
+            if not usual or last.call_seconds < _SLOW * usual:
+                return None
+        files = sum(it.unclaimed for it in forecasts.values())
+        offers = [it.offer(files) for it in forecasts.values()]
+        offers += [self._offer(it, last.call_seconds, files) for it in idle]
+        return least if last.computing - share_out(files, offers)[1] > least else None
+
+    def _is_slow_worker(self, behind: Forecast, usual: Speed) -> bool:
+        """Whether all of a task's calls, or its link, are much slower than finished tasks' were."""
+        if behind.is_overdue or not usual.call_seconds:
+            return False
+        if behind.sending > behind.computing:
+            return behind.sending > self.age
+        return behind.call_seconds > _MUCH_SLOWER * usual.call_seconds
+
+    def files_to_keep(
+        self, watch: Watch, forecasts: dict[Watch, Forecast], idle: list[Worker], least: float
+    ) -> int | None:
+        """Where to trim a task, if that saves `least` seconds beyond the cost of more sums."""
+        behind = forecasts[watch]
+        if watch.may_have_sent or behind.unclaimed * behind.call_seconds < least:
+            return None
+        offers = self._offers(watch, forecasts, idle)
+        if offers.keys().isdisjoint(idle):
+            return None
+        own = behind.offer(behind.unclaimed)
+        (*moved, kept), end = share_out(behind.unclaimed, [*offers.values(), own])
+        extra_bytes = np.count_nonzero(moved) * watch.open_sums() * self._output_bytes
+        cost = 2 * extra_bytes / self._job.effects.settings.delivery_rate
+        if behind.computing - max(end, behind.busy) < least + cost:
+            return None
+        return len(watch.share.files) - behind.unclaimed + kept
+
+    def stand_in(
+        self, watch: Watch, behind: Forecast, idle: list[Worker], least: float
+    ) -> Worker | None:
+        """A worker that would run all of a slow worker's task again before that one is done."""
+        usual, files = self._usual(), len(watch.share.files)
+        if not self._is_slow_worker(behind, usual):
+            return None
+
+        @functools.cache
+        def seconds(worker: Worker) -> float:
+            call = self._speeds.get(worker.address, usual).call_seconds
+            sending = self._sending(worker, len(watch.share.transmissions))
+            return files * (call + self._shipping(worker, watch)) + sending
+
+        able = (it for it in idle[:_MOST_HELPERS] if self._room(it, watch) >= files)
+        best = min(able, key=seconds, default=None)
+        return best if best and seconds(best) + least < behind.total else None
+
+    def deal(
+        self, watch: Watch, files: int, forecasts: dict[Watch, Forecast], idle: list[Worker]
+    ) -> list[tuple[str, int]]:
+        """Who takes how many of the files that have just been trimmed off a task.
+
+        If the others have no room for them any more, the rest goes back to the task's worker.
+        """
+        offers = self._offers(watch, forecasts, idle) if watch in forecasts else {}
+        if self._limits.servers:
+            newcomers = [it for it in offers if it.address not in self._shares]
+            for worker in newcomers[max(0, self._limits.servers - len(self._shares)) :]:
+                del offers[worker]
+        taken = min(files, sum(it.most_files for it in offers.values()))
+        counts = share_out(taken, list(offers.values()))[0] if taken else []
+        dealt = [(it.address, count) for it, count in zip(offers, counts, strict=False) if count]
+        self._helped.update(address for address, _ in dealt)
+        if taken < files:
+            dealt.append((watch.worker.address if watch.worker else "", files - taken))
+        return dealt
