@@ -74,7 +74,9 @@ class Decoder:
         seen[rows] = self._begun[rows] = True
         self._stamps[rows] = stamps
         self._received[rows] += width
-        deliveries = int(self._listeners[self._whole[rows]] @ (self._received[rows] == chunk.length))
+        deliveries = int(
+            self._listeners[self._whole[rows]] @ (self._received[rows] == chunk.length)
+        )
         self.counts.deliveries += deliveries
         return deliveries
 
@@ -95,7 +97,9 @@ class Decoder:
         return rows
 
     def _rows_of_parts(self, parts: list[int], wholes: list[int]) -> list[int]:
-        new = {part: row for part, row in zip(parts, wholes, strict=True) if part not in self._parts}
+        new = {
+            part: row for part, row in zip(parts, wholes, strict=True) if part not in self._parts
+        }
         if new:
             self._parts.update(zip(new, itertools.count(len(self._whole))))
             self._whole = np.append(self._whole, list(new.values()))

@@ -62,7 +62,6 @@ class _Entry:
     failed_on: list[str] = field(default_factory=list)
     losses: int = 0
     evaluated: int = 0
-    has_unclaimed: bool = False
 
 
 class Dispatcher:
@@ -284,7 +283,6 @@ class Dispatcher:
                     entry.evaluated = held[number]
                     entry.task.job.add_counts(pb.Counts())
                 if (on_pace := entry.task.on_pace) and number in paces:
-                    entry.has_unclaimed = paces[number].claimed < paces[number].limit
                     step = functools.partial(on_pace, worker, paces[number], held[number])
                     entry.task.job.guard(step)
             elif worker.heartbeat.leaving:
@@ -358,8 +356,7 @@ class Dispatcher:
             return False
         if all(copy.worker.silent for copy in entry.copies.values()):
             return True
-        # A task that can be trimmed is not copied while it has files to give away.
-        if len(entry.copies) > 1 or entry.has_unclaimed or 2 * batch.finished < batch.size:
+        if len(entry.copies) > 1 or 2 * batch.finished < batch.size:
             return False
         (copy,) = entry.copies.values()
         longest_expected = 3 * batch.longest + self._effects.settings.straggler

@@ -36,7 +36,7 @@ _MOST_CONSIDERED = 8
 def can_balance(spec: pb.Open, prepared: Prepared, tries: int) -> bool:
     """Named schemes and saved plans are run as they are. So is a redo, which no cut may spoil."""
     is_given = spec.scheme != "auto" or spec.linear.plan
-    return not (is_given or tries) and prepared.is_plain
+    return not (is_given or tries) and prepared.plan.plain
 
 
 class BalancedAttempt(SumAttempt):
@@ -116,10 +116,9 @@ class BalancedAttempt(SumAttempt):
 
     def _deal(self, watch: Watch, tail: Share) -> None:
         forecasts, idle = self._forecasts(), self._idle()
-        if len(idle) > 1 and watch in forecasts:
-            # Afterwards nobody would be left to take over the call that a slow worker is in.
-            if self._copy(watch, forecasts[watch], idle, 0):
-                idle = self._idle()
+        # Afterwards nobody would be left to take over the call that a slow worker is in.
+        if len(idle) > 1 and watch in forecasts and self._copy(watch, forecasts[watch], idle, 0):
+            idle = self._idle()
         # The offers depend on the users and the files that are dealt, not on those that stay.
         moved = Watch(watch.task, tail, watch.heard, watch.worker)
         forecasts[moved] = forecasts.pop(watch, None) or Forecast(0, 0, 0, 0)
@@ -153,6 +152,8 @@ class BalancedAttempt(SumAttempt):
         return self._balancer.forecasts(known)
 
     def _ask(self, watch: Watch, worker: Worker, keep: int = 0) -> None:
+        if worker is not watch.asked_worker:
+            watch.asked_worker, watch.unanswered = worker, 0
         if watch.unanswered < _MOST_UNANSWERED:
             watch.asked, watch.unanswered = self.effects.uptime, watch.unanswered + 1
             trim = pb.Trim(task=watch.task.assign.task, keep=keep)
@@ -236,7 +237,7 @@ class BalancedAttempt(SumAttempt):
 
     def close(self) -> None:
         super().close()
-        # Watches and their tasks refer to each other, and would keep the weights until a collection.
+        # Watches and tasks refer to each other, and would keep the weights until a collection.
         for task in self._watches:
             del task.on_pace, task.done
         self._watches = {}

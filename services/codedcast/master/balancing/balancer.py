@@ -36,6 +36,7 @@ class Watch:
     pace: pb.Pace | None = None
     evaluated: int = 0
     asked: float = 0.0
+    asked_worker: Worker | None = None
     unanswered: int = 0
     may_have_sent: bool = False
     """Some copy has evaluated every file. Its whole sums would clash with parts of them."""

@@ -10,7 +10,7 @@ from codedcast.wire.parts import part_of
 
 
 def _part(share: Share, files: slice, wanted: Array | None = None) -> Share:
-    """Leaves out the files and transmissions that have no weight in it. The rest keep their order."""
+    """Leaves out the files and transmissions with no weight in it. The rest keep their order."""
     weights = share.weights
     matrix = csr_array((weights.data, weights.indices, weights.indptr), weights.shape)[files]
     used = np.bincount(matrix.indices, minlength=weights.shape[1]) > 0
