@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import codedcast
-from codedcast.runtime.machine import attempt
+from codedcast.runtime.machine import outcome_of
 from codedcast.wire.limits import MOST_USER_SERVICES
 from tests.e2e.jobs import DEMANDS, FILES, WEIGHTS, assert_right, assert_works
 from tests.support.functions import gated_with_helper, misbehave, noise, ramp, sees_variable
