@@ -1,8 +1,8 @@
 """Run codedcast beside its peers, check every result, and say whether each target holds.
 
 Parts with a broker need rabbitmq-server on PATH or in CODEDCAST_TEST_SERVER. Those with shaped
-links (narrow, choice, terasort) need root, iproute2 and util-linux. The exit status is 1 if a part
-fails, or if a full run misses a target.
+links (fleet, rivals, narrow, choice, terasort) need root, iproute2 and util-linux. The exit status
+is 1 if a part fails, or if a full run misses a target.
 """
 
 import argparse
@@ -15,6 +15,8 @@ from benchmarks.harness import figures
 from benchmarks.harness.measuring import fresh_process
 
 PARTS = (
+    "fleet",
+    "rivals",
     "narrow",
     "loopback",
     "throughput",

@@ -31,6 +31,9 @@ class Host(NamedTuple):
     def shape_downlink(self, mbit):
         _run(_bucket(self.port, mbit))
 
+    def free_downlink(self):
+        _run(f"tc qdisc delete dev {self.port} root")
+
 
 def _bucket(device, mbit):
     return f"tc qdisc replace dev {device} root tbf rate {mbit}mbit burst 32kb latency 400ms"

@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 import codedcast
 from benchmarks.harness import functions
@@ -12,6 +14,7 @@ from benchmarks.harness.measuring import timed
 from benchmarks.harness.site import HERE
 from codedcast.transport.joining import NoMasterError
 from tests.support.processes import COMMAND
+from tests.support.waiting import free_port
 
 _MODULES = "--module", functions.__name__, "--module", "codedcast.examples.terasort"
 _TIMEOUT = 300
@@ -24,7 +27,7 @@ class Services:
         self._site = site
         self._folder = Path(tempfile.mkdtemp(dir=site.folder))
         self.master = self._start("master", "--state", self._folder / "state")
-        self.workers, self.users = [], {}
+        self.workers, self.users, self._probes = [], {}, {}
         self.cluster = site.wait_for(self._connect, [self.master])
         site.callback(self.cluster.close)
         self.report = None
@@ -57,17 +60,36 @@ class Services:
             [self.master, *self.workers],
         )
 
-    def _users(self, count):
-        for name in (f"user{number}" for number in range(len(self.users), count)):
+    def add_users(self, hosts, *, shared=False):
+        kind, known = "shared" if shared else "private", set(self.users)
+        for number, host in enumerate(hosts, len(self.names(shared=shared))):
+            name, port = f"{kind}{number}", free_port()
             self._demand(name).touch()
             own = "--name", name, "--demand", self._demand(name), "--out", self._folder / name
-            self.users[name] = self._start("user", *own)
-        return list(self.users)[:count]
+            probes = "--metrics-host", host.address, "--metrics-port", port
+            self.users[name] = self._start("user", f"--{kind}", *own, *probes, host=host)
+            self._probes[name] = f"http://{host.address}:{port}"
+        for name in self.users.keys() - known:
+            self._site.wait_for(lambda name=name: self._get(name, "readyz"), [self.users[name]])
+
+    def names(self, *, shared=False):
+        return [name for name in self.users if name.startswith("shared") == shared]
+
+    def _get(self, name, page):
+        with contextlib.suppress(requests.ConnectionError), requests.Session() as session:
+            session.trust_env = False  # A proxy can't reach the site's own network.
+            return session.get(f"{self._probes[name]}/{page}", timeout=_TIMEOUT)
+
+    def received_bytes(self, name):
+        """All the payload that a user has received so far."""
+        families = text_string_to_metric_families(self._get(name, "metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(it.value for it in samples if it.name == "codedcast_delivered_bytes_total")
 
     def _demand(self, name):
         return self._folder / f"{name}.npy"
 
-    def trial(self, work, **how):
+    def trial(self, work, *, shared=False, **how):
         """A job for user services, timed until each has saved its result."""
 
         def run(names):
@@ -75,7 +97,8 @@ class Services:
             return job.id, job.result().report
 
         def once():
-            names, weights = self._users(work.users), work.draw()
+            self.add_users([HERE] * (work.users - len(self.names(shared=shared))), shared=shared)
+            names, weights = self.names(shared=shared)[: work.users], work.draw()
             for name, row in zip(names, weights, strict=True):
                 np.save(self._demand(name), row)
             (job, self.report), seconds = timed(run, names)
