@@ -15,7 +15,7 @@ from codedcast.execution.generators import (
     global_name,
     seed_generators,
 )
-from codedcast.execution.reach import Reach
+from codedcast.execution.reach import ATOMS, Reach
 from codedcast.tasks.order import Call, Driver, Progress
 from codedcast.wire import pb, values
 from codedcast.wire.packet import Buffer
@@ -49,11 +49,12 @@ class Calls:
     """
 
     def __init__(
-        self, function: Callable[..., Any], params: Buffer | None, seed: bytes, progress: Progress
+        self, reach: Reach, params: Buffer | None, seed: bytes, progress: Progress
     ) -> None:
-        self._function, self._seed, self._progress = function, seed, progress
-        self.reach = Reach(function)
-        self.generators = find_generators(self.reach)
+        """`reach` is the search from the function."""
+        self._function: Callable[..., Any] = reach.root
+        self._seed, self._progress = seed, progress
+        self.generators = find_generators(reach)
         self._made = 0
         self._newborn: list[tuple[Any, bytes]] = []
         self._params, self._params_seed = None, b""
@@ -75,7 +76,7 @@ class Calls:
         """Make one call of the `driven` function."""
         culprit, stream, arguments = call
         self._progress.begin_call(culprit)
-        if self._params:
+        if self._params is not None:
             arguments += (self._params.copy(),)
             if self._params_seed:
                 seed_generators(_held_generators(arguments[-1]), self._params_seed, stream)
@@ -108,7 +109,7 @@ class Calls:
 
 
 def _held_generators(params: object) -> list[Any]:
-    return find_generators(Reach(params), held_only=True)
+    return [] if type(params) in ATOMS else find_generators(Reach(params), held_only=True)
 
 
 def _state_of(generator: Any) -> bytes:

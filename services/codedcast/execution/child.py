@@ -14,6 +14,7 @@ from codedcast.execution import pipe
 from codedcast.execution.calls import Calls, seed_of
 from codedcast.execution.functions import REGISTRY, import_module
 from codedcast.execution.generators import find_sequence, scramble_global_generators
+from codedcast.execution.reach import Reach
 from codedcast.runtime.allocator import reuse_freed_memory
 from codedcast.storage.blobs import Stored
 from codedcast.tasks.inputs import read_blob
@@ -55,17 +56,14 @@ def _calls(assign: pb.Assign, params: Stored | None, progress: Progress) -> Call
     name = assign.function.name
     if _versions.get(name) != assign.function.version:
         raise JobError("its source changed after the worker started; restart the worker")
-    function = REGISTRY[name].function
-    scramble_global_generators()
-    calls = Calls(
-        function, None if params is None else read_blob(params), seed_of(assign), progress
-    )
-    if variable := find_sequence(calls.reach):
+    reach = Reach(REGISTRY[name].function)
+    if variable := find_sequence(reach):
         raise InputError(
             f"every worker has its own copy of `{variable}`, so files would get the same values "
             "from it. Pass those values in the files, or with `codedcast.per_file`"
         )
-    return calls
+    scramble_global_generators()
+    return Calls(reach, None if params is None else read_blob(params), seed_of(assign), progress)
 
 
 def _serve(end: pipe.ChildEnd, progress: Progress) -> None:

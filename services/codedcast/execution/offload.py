@@ -5,6 +5,7 @@ value, and the helper is barred from importing them.
 """
 
 import contextlib
+import functools
 import io
 import os
 import pickle
@@ -19,7 +20,6 @@ import cloudpickle
 
 from codedcast.errors import Error, InputError
 from codedcast.execution.calls import Calls
-from codedcast.execution.functions import UserFunction
 from codedcast.execution.generators import (
     find_sequence,
     global_generator,
@@ -85,13 +85,20 @@ def _may_import(reach: Reach, modules: list[str]) -> bool:
     )
 
 
-def pack(function: UserFunction, reach: Reach) -> Parcel | None:
+@functools.lru_cache(8)
+def _users_modules(names: tuple[str, ...], home: str) -> list[str]:
+    found = {name: sys.modules.get(name) for name in names if name != "__main__"}
+    return [
+        name
+        for name, it in found.items()
+        if is_users_module(it, home) and vars(it)["__name__"] == name
+    ]
+
+
+def pack(reach: Reach) -> Parcel | None:
     """None if the function can't leave this process."""
-    modules = {
-        name: module
-        for name, module in list(sys.modules.items())
-        if name != "__main__" and is_users_module(module, reach.home) and module.__name__ == name
-    }
+    loaded = sys.modules.copy()
+    modules = {name: loaded[name] for name in _users_modules(tuple(loaded), reach.home)}
     if find_sequence(reach) or _may_import(reach, list(modules)):
         return None
     classes = {it: id(it) for it in reach.objects if type(it) is type and reach.is_users(it)}
@@ -101,7 +108,7 @@ def pack(function: UserFunction, reach: Reach) -> Parcel | None:
             cloudpickle.register_pickle_by_value(modules[name])
             registered.callback(cloudpickle.unregister_pickle_by_value, modules[name])
         try:
-            _FunctionPickler(file := io.BytesIO()).dump((function, classes))
+            _FunctionPickler(file := io.BytesIO()).dump((reach.root, classes))
             return Parcel(file.getvalue(), list(modules), Path.cwd(), dict(os.environ))
         except Exception:  # Whatever the function holds may refuse in its own way.
             return None
@@ -120,7 +127,7 @@ def load(parcel: Parcel, params: bytes | None, seed: bytes) -> bool:
     except Exception:  # Some part of it can only be imported, such as a function with a cache.
         return False
     scramble_global_generators()
-    _loaded.append((Calls(function, params, seed, Progress()), classes))
+    _loaded.append((Calls(Reach(function), params, seed, Progress()), classes))
     return True
 
 

@@ -77,9 +77,9 @@ class Reach:
     long containers and stops after many objects.
     """
 
-    def __init__(self, root: object, *, complete: bool = False) -> None:
+    def __init__(self, root: Any, *, complete: bool = False) -> None:
         module = root.__module__ if isinstance(root, types.FunctionType) else ""
-        self.home = str(module).partition(".")[0]
+        self.root, self.home = root, str(module).partition(".")[0]
         self.objects: list[Any] = []
         self.variables: list[tuple[str, Any]] = []
         """The globals, closure variables and defaults that the user's code refers to."""

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,8 @@ _LONG_CALL_SECONDS, _TIMED_CALLS = 0.06, 3
 _SHORT_CALL_SECONDS = 0.003
 _SLICE_SECONDS = 0.01
 _LARGEST_PACKED_EARLY = 8 << 20
+# The code of functions whose calls were short the last time. Packing them would be wasted.
+_quick = weakref.WeakSet[object]()
 
 
 class SharedFunction:
@@ -49,6 +52,7 @@ class SharedFunction:
         self.call_seconds, self.call_bytes = 0.0, 0
         self.running_since: float | None = None
         """When the call that is now running in a thread began."""
+        self.code = getattr(function, "__code__", type(function))
         self.is_packed = False
         self.parcel: Parcel | None = None
 
@@ -57,7 +61,7 @@ class SharedFunction:
         from codedcast.execution import offload
 
         if not self.is_packed:
-            self.parcel, self.is_packed = offload.pack(self.function, self.reach), True
+            self.parcel, self.is_packed = offload.pack(self.reach), True
 
 
 class _Execution:
@@ -91,6 +95,8 @@ class _Execution:
         self._release()
         if self._calls:
             self._calls.close()
+            if self._shared and max(self._durations, default=1) < _LONG_CALL_SECONDS:
+                _quick.add(self._shared.code)
             if (shared := self._shared) and shared.versions and not self.progress.is_stopped:
                 shared.versions.note_after_calls(shared.function, shared.version)
         if (helper := self._helper) and helper.is_alive:
@@ -130,6 +136,8 @@ class _Execution:
         elif len(self._durations) < _TIMED_CALLS and sum(self._durations) < _LONG_CALL_SECONDS:
             return
         shared.call_seconds = seconds
+        if seconds > _LONG_CALL_SECONDS:
+            _quick.discard(shared.code)
         if not shared.call_bytes and seconds > _LEAST_GAIN * _CALL_SECONDS:
             shared.call_bytes = Reach((call, output)).size
 
@@ -152,14 +160,15 @@ class _Execution:
                 self._move(shared, shared.parcel)
         if self._has_turn:
             self._calls = self._calls or Calls(
-                shared.function, self._params(), seed_of(self._run.assign), self.progress
+                shared.reach, self._params(), seed_of(self._run.assign), self.progress
             )
             shared.turn.borrow(self._calls.generators)
             self._slice_end = time.perf_counter() + _SLICE_SECONDS
 
     def _should_pack_early(self, shared: SharedFunction) -> bool:
         """If the first call turns out to be long, other tasks can then start without waiting."""
-        return not shared.is_packed and shared.reach.size < _LARGEST_PACKED_EARLY
+        is_new = not (shared.is_packed or shared.code in _quick)
+        return is_new and shared.reach.size < _LARGEST_PACKED_EARLY
 
     def _may_leave(self, shared: SharedFunction, waiting_since: float) -> bool:
         """Whether to stop waiting for the turn, and go to a helper."""
