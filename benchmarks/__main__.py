@@ -29,6 +29,7 @@ PARTS = (
     "memory",
     "folders",
     "shapes",
+    "trees",
 )
 
 

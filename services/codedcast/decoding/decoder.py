@@ -82,10 +82,10 @@ class Decoder:
 
     def _add_segments(self, sums: Sums, rows: Array, start: int, segments: list[Mixes]) -> None:
         users, weights = self._weights.block(self._whole[rows])
-        for values, scales in segments:
-            own = weights if scales is None else self._field.scaled(weights.T, scales).T
-            sums.add(users, start, own, values)
-            start += values.shape[1]
+        for mixes in segments:
+            own = weights if mixes.scales is None else self._field.scaled(weights.T, mixes.scales).T
+            sums.add_mixes(users, start, own, mixes)
+            start += mixes.values.shape[1]
 
     def _rows_of(self, numbers: Array) -> Array:
         wanted = whole_of(numbers)

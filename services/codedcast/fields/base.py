@@ -46,6 +46,10 @@ class Sums(ABC):
     ) -> None:
         """Add `weights @ vectors` to the distinct, ascending `rows`, from element `start` on."""
 
+    def add_mixes(self, rows: Array, start: int, weights: Array, mixes: Mixes) -> None:
+        """`add` for mixes from workers, with their scales already in the weights."""
+        self.add(rows, start, weights, mixes.values)
+
     @abstractmethod
     def total(self) -> Array:
         """Give up the sums, as a writable rows × length array of the payload's dtype."""

@@ -27,6 +27,8 @@ class RealField(Field):
     def vector(self, output: object) -> Array:
         if type(output) is np.ndarray and output.dtype in _PAYLOAD_DTYPES:
             return output
+        if type(output) is float or type(output) is np.float64:
+            return np.array(output)
         return self._floats(output, OUTPUT)
 
     def combine(self, weights: Array, vectors: Array, *, finite: bool = False) -> Array:

@@ -25,14 +25,15 @@ _STRETCH = 1 << 12
 
 # No feasible number of terms below _HUGE can overflow, and _SHRINK brings any float below it.
 _HUGE, _SHRINK = 2.0**960, 2.0**-64
+_MODEST_WEIGHT = 2.0**20
 _ONE = np.ones((1, 1))
 
 
-@np.errstate(all="ignore")
 def is_moderate(values: Array) -> bool:
-    """A quick test that no element of a 2-D array is NaN, infinite or anywhere near overflowing."""
-    # Unlike a dot product, einsum wakes none of BLAS's threads.
-    return bool(np.isfinite(np.einsum("ij,ij->", values, values)))
+    """Whether no element is NaN, infinite or huge."""
+    if values.dtype.kind == "c":
+        return is_moderate(values.real) and is_moderate(values.imag)
+    return float(values.min(initial=0)) > -_HUGE and float(values.max(initial=0)) < _HUGE
 
 
 @np.errstate(all="ignore")
@@ -161,6 +162,15 @@ class RealSums(Sums):
             else:
                 self._add_sparse(rows, span, weights, vectors)
 
+    def add_mixes(self, rows: Array, start: int, weights: Array, mixes: Mixes) -> None:
+        # A worker gives a scale to any mix that is huge, which saves looking at the elements here.
+        guarded = self._may_overflow
+        self._may_overflow = guarded and np.abs(weights).max(initial=0) > _MODEST_WEIGHT
+        try:
+            self.add(rows, start, weights, mixes.values)
+        finally:
+            self._may_overflow = guarded
+
     @np.errstate(all="ignore")
     def total(self) -> Array:
         sums, scales = self.mixes()
@@ -184,9 +194,7 @@ class RealSums(Sums):
 
     def _add_vector(self, row: Array, span: slice, vector: Array) -> None:
         """Add one vector as it is, which is how a user adds an uncoded partial sum."""
-        for _, columns in _tiles(*vector.shape):
-            part = vector[:, columns]
-            self._add_tile(row, span.start + columns.start, np.multiply, _ONE, part, part)
+        self._add_tile(row, span.start, np.multiply, _ONE, vector, vector)
         self._count_addition(row, span)
 
     def _add_product(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from codedcast.data.trees import Flattener, MismatchError
+from codedcast.data.trees import Flattener, MismatchError, is_plain
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Array, Field
 from codedcast.tasks.order import Order, files_in
@@ -109,25 +109,26 @@ class Outputs:
     def _fill(self, rows: Array, start: int) -> None:
         flat, shape, dtype, outputs = self._flattener, self.shape, self.dtype, self._outputs
         shaped = rows.reshape(len(rows), *shape)
-        # In an exact field, even an array of the right dtype has to be checked.
-        plain = np.ndarray if flat.structure.is_plain and self._field is REAL else None
+        plain, check = flat.structure.is_plain, self._field.vector
         started = time.perf_counter()
         if not start:
             flat.write_first(rows[0])
         for row in range(0 if start else 1, len(rows)):
             output: Any = next(outputs, _TRIMMED)
-            if type(output) is plain and output.shape == shape and output.dtype == dtype:
-                shaped[row] = output
-            elif output is _TRIMMED:
+            if output is _TRIMMED:
                 self._count = start + row
                 break
+            # Most jobs have plain arrays that are all alike, and a tiny file can afford no more.
+            array = check(output) if plain and is_plain(output) else None
+            if array is not None and array.shape == shape and array.dtype == dtype:
+                shaped[row] = array
             else:
                 try:
                     flat.write(output, rows[row])
                 except MismatchError as error:
                     error.position = start + row
                     raise
-            del output  # The next one can then have its memory.
+            del output, array  # The next one can then have their memory.
         self._seconds += time.perf_counter() - started
 
     def _inspect(self, rows: Array, start: int) -> None:

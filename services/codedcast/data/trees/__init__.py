@@ -8,7 +8,8 @@ Members and labels lie in the vector in sorted order, so workers agree on it wit
 """
 
 from codedcast.data.trees.flattening import Flattener, MustWidenError
+from codedcast.data.trees.kinds import is_plain
 from codedcast.data.trees.members import MismatchError
 from codedcast.data.trees.structure import Structure, rebuild
 
-__all__ = ["Flattener", "MismatchError", "MustWidenError", "Structure", "rebuild"]
+__all__ = ["Flattener", "MismatchError", "MustWidenError", "Structure", "is_plain", "rebuild"]

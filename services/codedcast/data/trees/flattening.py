@@ -83,7 +83,8 @@ class Flattener:
 
     def _describe(self, tree: _Tree) -> tuple[Structure, list[Array], list[np.dtype[Any] | None]]:
         """Its structure, its leaves, and their own dtypes where the field has widened those."""
-        members, leaves, own = {}, [], []
+        members, leaves = {}, []
+        own: list[np.dtype[Any] | None] = []
         for path, containers, value in zip(tree.paths, tree.containers, tree.values, strict=True):
             members[path], given, checked = self._split(value, path, containers, {})
             leaves += checked
