@@ -20,6 +20,8 @@ from codedcast.planning.plan import Plan
 from codedcast.planning.planner import plan_problem, replan
 from codedcast.planning.problem import Problem
 from codedcast.planning.structure import looks_generic
+from codedcast.planning.validation import checked_plan
+from codedcast.storage.plans import plan_from_bytes
 from codedcast.wire import pb
 from codedcast.wire.arrays import raw_bytes, unpack_matrix
 from codedcast.wire.blobs import content_key
@@ -88,6 +90,14 @@ class Plans:
         """The plan for these very weights. `how` tells `make` from other ways to plan them."""
         key = _places(demands), _digest(demands.data), field.name, how
         return self._get(key, demands, lambda: Prepared(make(), demands, field))
+
+    def saved(self, demands: csr_array, field: Field, data: bytes) -> Prepared:
+        """The caller's own plan, checked against the demands."""
+
+        def load() -> Plan:
+            return checked_plan(plan_from_bytes(data), demands, field)
+
+        return self.made(demands, field, content_key(data), load)
 
     def _of_pattern(
         self, problem: Problem, demands: csr_array, how: Hashable, make: Callable[[], Plan]

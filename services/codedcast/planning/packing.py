@@ -1,7 +1,8 @@
 """Share servers between transmissions, so that fewer subfunctions are evaluated twice."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,6 +10,8 @@ from scipy.sparse import csr_array
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import offsets, places
+
+Set = TypeVar("Set", int, set[int])
 
 # Up to this many servers, every one is tried for each newcomer. Beyond, only likely ones are.
 _EXHAUSTIVE = 200
@@ -45,7 +48,7 @@ def pack(
         server = np.arange(count)
     # In order of their middle subfunction, neighbours have the most in common.
     middle = files.indices[(files.indptr[:-1] + files.indptr[1:] - 1) // 2]
-    host = _first_fit(users, files, middle, capacity, fanout)
+    host = _first_fit(users, files, middle, (capacity, fanout))
     hosts = np.flatnonzero(host == np.arange(len(host)))
     number = np.empty(len(host), np.int64)
     number[hosts[np.argsort(middle[hosts], kind="stable")]] = np.arange(len(hosts))
@@ -86,56 +89,77 @@ def equal_rows(lines: csr_array) -> Array:
     return np.where(check == check[first[kind]], first[kind], np.arange(len(label)))
 
 
-def _first_fit(
-    users: csr_array, files: csr_array, middle: Array, capacity: int, fanout: int
-) -> Array:
+def _first_fit(users: csr_array, files: csr_array, middle: Array, limits: tuple[int, int]) -> Array:
     """Put each server, largest first, into the earlier one that saves the most evaluations."""
     loads, reaches = np.diff(files.indptr), np.diff(users.indptr)
     host = np.arange(len(loads))
     order = np.lexsort((middle, -reaches, -loads))
-    exhaustive = len(order) <= _EXHAUSTIVE
-    if not exhaustive:
-        order = order[(loads[order] < capacity) | (reaches[order] < fanout)]
-    sample = _SAMPLE if len(order) > _LARGE else len(order)
-    sizes = loads[order] * (fanout + 1) + reaches[order]
+    if len(order) <= _EXHAUSTIVE:
+        file_bits, user_bits = _row_bits(files), _row_bits(users)
+        hosts: dict[int, tuple[int, int]] = {}
+        for newcomer in order.tolist():
+            own = file_bits[newcomer], user_bits[newcomer]
+            # Those that are full come first, and each fits only its twins.
+            full = loads[newcomer] == limits[0]
+            able = [it for it, (held, _) in hosts.items() if not full or held == own[0]]
+            best = host[newcomer] = _best_host(newcomer, own, able, hosts, int.bit_count, limits)
+            held, reached = hosts.get(best, own)
+            hosts[best] = held | own[0], reached | own[1]
+        return host
 
+    order = order[(loads[order] < limits[0]) | (reaches[order] < limits[1])]
+    sample = _SAMPLE if len(order) > _LARGE else len(order)
+    sizes = loads[order] * (limits[1] + 1) + reaches[order]
     servers: dict[int, tuple[set[int], set[int]]] = {}
-    with_same_files: dict[frozenset[int], list[int]] = {}
-    with_file: dict[int, list[int]] = {}
-    with_user: dict[int, list[int]] = {}
+    with_line: tuple[dict[int, list[int]], ...] = {}, {}
     for newcomer in _worth_trying(order, sizes, host, sample):
         check_cancelled()
-        its_files, its_users = _row_set(files, newcomer), _row_set(users, newcomer)
-        likely: Iterable[int] = servers
-        if exhaustive and len(its_files) == capacity:
-            # The full ones come first, and each fits only its twins.
-            twins = with_same_files.setdefault(frozenset(its_files), [])
-            likely = [twin for twin in twins if twin in servers]
-            twins.append(newcomer)
-        elif not exhaustive:
-            likely = nearby = set(islice(reversed(servers), _RECENT))
-            for lines, index in (its_files, with_file), (its_users, with_user):
-                for line in islice(lines, _RECENT):
-                    nearby.update(index.get(line, ())[-_RECENT:])
-        best, best_score = newcomer, (-1, -1)
-        for candidate in likely:
-            held, reached = servers[candidate]
-            common_files = len(held & its_files)
-            if len(held) + len(its_files) - common_files > capacity:
-                continue
-            score = common_files, len(reached & its_users)
-            if len(reached) + len(its_users) - score[1] <= fanout and score > best_score:
-                best, best_score = candidate, score
-        host[newcomer] = best
-        held, reached = servers.setdefault(best, (set(), set()))
-        if not exhaustive:
-            for line in its_files - held:
-                with_file.setdefault(line, []).append(best)
-            for line in its_users - reached:
-                with_user.setdefault(line, []).append(best)
-        held |= its_files
-        reached |= its_users
+        lines = _row_set(files, newcomer), _row_set(users, newcomer)
+        likely = set(islice(reversed(servers), _RECENT))
+        for its, index in zip(lines, with_line, strict=True):
+            for line in islice(its, _RECENT):
+                likely.update(index.get(line, ())[-_RECENT:])
+        best = host[newcomer] = _best_host(newcomer, lines, likely, servers, len, limits)
+        joined = servers.setdefault(best, (set(), set()))
+        for its, index, known in zip(lines, with_line, joined, strict=True):
+            for line in its - known:
+                index.setdefault(line, []).append(best)
+            known.update(its)
     return host
+
+
+def _best_host(
+    newcomer: int,
+    own: tuple[Set, Set],
+    candidates: Iterable[int],
+    servers: dict[int, tuple[Set, Set]],
+    size: Callable[[Set], int],
+    limits: tuple[int, int],
+) -> int:
+    """The candidate that fits and shares most files, then users; or else the newcomer itself."""
+    files, users = own
+    file_room, user_room = limits[0] - size(files), limits[1] - size(users)
+    best, best_score = newcomer, (-1, -1)
+    for candidate in candidates:
+        held, reached = servers[candidate]
+        common_files = size(held & files)
+        if size(held) - common_files <= file_room:
+            score = common_files, size(reached & users)
+            if size(reached) - score[1] <= user_room and score > best_score:
+                best, best_score = candidate, score
+    return best
+
+
+def _row_bits(lines: csr_array) -> list[int]:
+    """Each row as a set of bits, which is far quicker to intersect than a large `set`."""
+    used = np.zeros(lines.shape[1], bool)
+    used[lines.indices] = True
+    place, count, bits = used.cumsum() - 1, np.count_nonzero(used), []
+    for start, end in pairwise(lines.indptr.tolist()):
+        marks = np.zeros(count, bool)
+        marks[place[lines.indices[start:end]]] = True
+        bits.append(int.from_bytes(np.packbits(marks).tobytes()))
+    return bits
 
 
 def _worth_trying(order: Array, sizes: Array, host: Array, sample: int) -> Iterator[int]:

@@ -18,7 +18,7 @@ CACHED_CELLS = 1 << 16
 _SUSPECT = 1e-9
 _UNDERFLOW = 1e-280  # keeps every pivot large enough to divide by
 _FEW_CELLS = 1 << 11
-_LARGE_SIDE = 96
+_LAPACK_SIDE, _LARGE_SIDE = 28, 96
 _LONG_LOOP = 16
 
 
@@ -52,8 +52,7 @@ def _reduce(tiles: Array, transposed: bool) -> tuple[Array, Array]:
         reduced, pivots = _reduce(tiles * scales, transposed=False)
         return reduced * np.take_along_axis(scales[:, 0], pivots, 1)[..., None] / scales, pivots
     tiles = tiles * balance(tiles, axis=2)
-    large = min(tiles.shape[1:]) >= _LARGE_SIDE
-    reduced, pivots = (_householder(tiles[0]) if large else None) or _eliminate(tiles)
+    reduced, pivots = _eliminate(tiles)
     _exchange_pivots(reduced, pivots)
     return reduced, pivots
 
@@ -76,16 +75,44 @@ def _householder(tile: Array) -> tuple[Array, Array] | None:
 
 
 def _eliminate(tiles: Array) -> tuple[Array, Array]:
+    """Try a quick method, and use a careful one on the tiles that show a dependence."""
+    _, height, width = tiles.shape
     if tiles.size <= _FEW_CELLS:
         return _careful(tiles)
-    reduced, pivots, suspect = _quick(tiles)
+    large = min(height, width) >= _LARGE_SIDE
+    if large and height > width:
+        return _householder(tiles[0]) or _careful(tiles)
+    work, pivots, suspect = (_by_lapack if _LAPACK_SIDE <= height <= width else _by_rows)(tiles)
+    # With no dependence, each row has its pivot and all the shared columns.
+    steps, used = min(height, width), tiles.any(axis=1).sum(axis=1)
+    suspect |= (np.abs(work) > _SUSPECT).sum(axis=(1, 2)) != steps * (1 + used - steps)
     if suspect.any():
-        reduced[suspect], pivots[suspect] = _careful(tiles[suspect])
-    return reduced, pivots
+        careful = _householder(tiles[0]) if large else None
+        work[suspect], pivots[suspect] = careful or _careful(tiles[suspect])
+    return work, pivots
 
 
-def _quick(tiles: Array) -> tuple[Array, Array, Array]:
-    """Gauss-Jordan, row by row. Also says which tiles show a dependence, and need more care."""
+def _by_lapack(tiles: Array) -> tuple[Array, Array, Array]:
+    """The same as `_by_rows`, from the LU factors of each tile's transpose."""
+    from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+    [getrf], [trsm] = get_lapack_funcs(["getrf"], [tiles]), get_blas_funcs(["trsm"], [tiles])
+    count, height, width = tiles.shape
+    work, pivots = np.empty_like(tiles), np.empty((count, height), np.int64)
+    suspect = np.empty(count, bool)
+    for at, tile in enumerate(tiles):
+        factors, swaps, _ = getrf(tile.T)
+        order = np.arange(width)
+        for row, other in enumerate(swaps.tolist()):
+            order[row], order[other] = order[other], order[row]
+        shared = trsm(1, factors[:height], factors[height:], side=1, lower=1, diag=1)
+        work[at][:, order] = np.hstack([np.eye(height), shared.T])
+        pivots[at], suspect[at] = order[:height], np.abs(factors.diagonal()).min() <= _SUSPECT
+    return work, pivots, suspect
+
+
+def _by_rows(tiles: Array) -> tuple[Array, Array, Array]:
+    """Gauss-Jordan, row by row. Also says which tiles had a pivot that is nearly zero."""
     count, height, width = tiles.shape
     each, steps = np.arange(count), min(height, width)
     # NumPy's inner loops follow memory, and should be the longest.
@@ -100,8 +127,6 @@ def _quick(tiles: Array) -> tuple[Array, Array, Array]:
         lead[column, each] = 1
         work -= np.multiply(factors[:, None], lead, out=update)
         work[step] = lead
-    used = tiles.any(axis=1).sum(axis=1)
-    suspect |= (np.abs(work) > _SUSPECT).sum(axis=(0, 1)) != steps * (1 + used - steps)
     return np.ascontiguousarray(work.transpose(2, 0, 1)), pivots, suspect
 
 

@@ -22,6 +22,7 @@ WORST_GROWTH = 48.0
 _SINGULAR = 1e9  # the cost of a window that can't make a column
 _LARGEST_TERM = 1e20  # more could overflow a float32 mix
 _TRIALS = 6
+_SLOW_TRIAL_CELLS = 1 << 18
 _QUICK_RANK = 16  # above this, a trial takes milliseconds
 _ROUNDS_TO_IMPROVE = 6
 _ROUNDS_TO_SUCCEED = 14
@@ -53,6 +54,8 @@ def _weave(
     # Which columns are pivots, and in what order, decides the windows. Search for good ones.
     random = np.random.default_rng(0)
     most_trials = 2 if problem.large and not problem.full and rank > _QUICK_RANK else _TRIALS
+    if rate * rank * width > _SLOW_TRIAL_CELLS:
+        most_trials = 1
     growth = np.full(count, np.inf)
     order, encoding = (
         np.zeros((count, width), np.int64),
