@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from codedcast.api.datasets import DatasetOutline, outline
@@ -13,7 +12,6 @@ from codedcast.data.datasets import NEEDS_FUNCTION, Dataset
 from codedcast.data.demands import load_demands
 from codedcast.data.library import Library, load_library
 from codedcast.data.per_file import PerFile
-from codedcast.data.reading import reading
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field, field_of, parse_field
 from codedcast.options import (
@@ -26,7 +24,8 @@ from codedcast.options import (
 from codedcast.planning.limits import check_scheme
 from codedcast.planning.plan import Plan
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
-from codedcast.planning.storage import check_plan, plan_from_bytes, plan_to_bytes
+from codedcast.planning.validation import checked_plan
+from codedcast.storage.plans import load_plan, plan_to_bytes
 from codedcast.tasks.keyed import join_partitions
 from codedcast.wire import pb, values
 from codedcast.wire.addresses import escape, fresh_job_id
@@ -130,11 +129,6 @@ def _default_field(field: object, library: Library) -> object:
     return field_of(library.values[0]) if field is None and at_hand else field
 
 
-def load_plan(path: Path) -> Plan:
-    with reading(path):
-        return plan_from_bytes(path.read_bytes())
-
-
 def hosted_request(
     demands: object, files: object, has_function: bool, options: SubmitOptions
 ) -> Request:
@@ -145,7 +139,7 @@ def hosted_request(
             raise InputError("a plan fixes the limits and the scheme, so give one or the others")
         if not isinstance(plan, Plan | str | os.PathLike):
             raise InputError(f"plan must be a Plan or a path, not a {type(plan).__name__}")
-        plan = plan if isinstance(plan, Plan) else load_plan(Path(plan))
+        plan = plan if isinstance(plan, Plan) else load_plan(plan)
         field = field or plan.field
     loaded = load_demands(demands, _default_field(field, library), options["long"])
     if isinstance(files, Dataset):
@@ -157,7 +151,7 @@ def hosted_request(
     request.spec.linear.demands.CopyFrom(pack_outline(loaded.matrix))
     request.weights = raw_bytes(loaded.matrix.data)
     if plan is not None:
-        check_plan(plan, loaded.matrix, loaded.field)
+        checked_plan(plan, loaded.matrix, loaded.field)
         request.spec.linear.plan = plan_to_bytes(plan)
     check_open(request.spec)
     users = request.users = loaded.users or range(loaded.matrix.shape[0])
