@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from codedcast.planning.blocks import gather
+from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import ceil_div
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.classic import uncoded_rates
-from codedcast.planning.schemes.elimination import ranks
 
 # The rank is taken on at most this many rows and columns: a submatrix's rank is still a bound.
 _RANK_LINES = 384
@@ -20,7 +19,7 @@ def counting_bound(problem: Problem) -> int:
 
     Likewise a user must hear enough mixes to cover its row, and a mix reaches Δ users.
     """
-    rates = uncoded_rates(problem)
+    rates = problem.uncoded_rates
     return max(
         ceil_div(rates["broadcast"], problem.capacity), ceil_div(rates["unicast"], problem.fanout)
     )

@@ -1,5 +1,6 @@
 """Transmissions under construction: the columns of C and the rows of A, piece by piece."""
 
+import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -47,8 +48,18 @@ def groups(labels: Array) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
+def with_values(matrix: csr_array, values: Array) -> csr_array:
+    """A matrix with the same zeros. A copy skips SciPy's checks, which a tiny job would notice."""
+    twin = copy.copy(matrix)
+    twin.data = values
+    return twin
+
+
 class Lines(NamedTuple):
-    """Sparse vectors, end to end."""
+    """Rows of Cᵀ or of A while they are built. `matrix` turns them into SciPy's type.
+
+    A construction makes hundreds of these for parts of D, whose full width it does not know.
+    """
 
     sizes: Array
     indices: Array

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
-from codedcast.planning.factors import offsets, places
+from codedcast.planning.factors import offsets, places, with_values
 
 Set = TypeVar("Set", int, set[int])
 
@@ -24,7 +24,7 @@ def union(lines: csr_array, group: Array) -> csr_array:
     """For each group of rows, the columns that any of them touches, in no order."""
     sizes = np.bincount(group)
     members = (np.ones(len(group), bool), np.argsort(group, kind="stable"), offsets(sizes))
-    pattern = csr_array((np.ones(lines.nnz, bool), lines.indices, lines.indptr), lines.shape)
+    pattern = with_values(lines, np.ones(lines.nnz, bool))
     return csr_array(members, (len(sizes), len(group))) @ pattern
 
 

@@ -1,12 +1,11 @@
 """The form of an uncoded plan, which serves any weights that lie in the same places."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
+from codedcast.planning.factors import with_values
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
 
@@ -35,19 +34,14 @@ class Pattern:
         values = np.append(weights, np.ones(1, weights.dtype))
         return plan.with_values(
             replace(problem, capacity=plan.capacity, fanout=plan.fanout),
-            _with_data(plan.listeners, values.take(self._of_heard)),
-            _with_data(plan.encoding, values.take(self._of_mixed)),
+            with_values(plan.listeners, values.take(self._of_heard)),
+            with_values(plan.encoding, values.take(self._of_mixed)),
         )
 
 
 def _weight_numbers(problem: Problem, users: Array, files: Array) -> Array:
     width = problem.matrix.shape[1]
     cells = users.astype(np.int64) * width + files
-    return cells if problem.full else (problem.users * width + problem.files).searchsorted(cells)
-
-
-def _with_data(matrix: csr_array, values: Array) -> csr_array:
-    """SciPy's constructor would check the indices again, which a tiny job notices."""
-    twin = copy.copy(matrix)
-    twin.data = values
-    return twin
+    if problem.full:
+        return cells
+    return np.asarray((problem.users * width + problem.files).searchsorted(cells))

@@ -13,7 +13,7 @@ from codedcast.planning import bounds
 from codedcast.planning.factors import Factors, Lines, offsets
 from codedcast.planning.packing import pack, union
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.classic import CLASSIC, uncoded_rates
+from codedcast.planning.schemes.classic import CLASSIC
 
 CUSTOM = "custom"
 """The scheme of a plan made from a caller's own factors."""
@@ -130,7 +130,7 @@ class Plan:
     @cached_property
     def alternatives(self) -> dict[str, int]:
         """The rates of the classic schemes: only the uncoded ones, for a plan made for time."""
-        rates = uncoded_rates(self.problem)
+        rates = self.problem.uncoded_rates
         if not self.reason:
             rates |= {name: CLASSIC[name](self.problem).rate for name in CLASSIC.keys() - rates}
         return dict(sorted(rates.items()))

@@ -1,4 +1,4 @@
-"""Demands and limits in, a plan out."""
+"""The planner's entry points, which turn demands and limits into a plan."""
 
 from scipy.sparse import csr_array
 
@@ -31,7 +31,7 @@ def plan_problem(
     if scheme in CLASSIC:
         plan = Plan(problem, scheme, CLASSIC[scheme](problem))
     elif scheme == "pooled":
-        plan = _best_within(list(pooled(problem, servers or problem.matrix.nnz)), servers)
+        plan = _best_within(_pooled(problem, servers or problem.matrix.nnz), servers)
     elif scheme == "auto":
         plan = _auto(problem, servers)
     else:
@@ -43,8 +43,9 @@ def plan_problem(
 
 
 def replan(problem: Problem, earlier: Plan, scheme: str, servers: int | None) -> Plan:
-    """Plan fresh weights in the same places as an earlier plan's, with its construction if that
-    does as well again. Both must pass `looks_generic`, so the other schemes' rates still hold.
+    """Plan fresh weights with an earlier plan's construction, and search only if it does worse.
+
+    Both matrices have the same zeros and pass `looks_generic`, so the alternatives still hold.
     """
     plan = plan_problem(problem, earlier.scheme, servers, strict=False)
     if plan.rate > earlier.rate * _NEARLY_AS_GOOD or not _fits(plan, servers):
@@ -62,7 +63,11 @@ def _auto(problem: Problem, servers: int | None) -> Plan:
     built = {name for name, _ in found}
     found += [(name, scheme(problem)) for name, scheme in CLASSIC.items() if name not in built]
     plans = [Plan(problem, name, factors) for name, factors in found]
-    return _best_within([*plans, *pooled(problem, servers)], servers)
+    return _best_within([*plans, *_pooled(problem, servers)], servers)
+
+
+def _pooled(problem: Problem, servers: int) -> list[Plan]:
+    return [Plan(problem, "pooled", *way) for way in pooled(problem, servers)]
 
 
 def _best_within(plans: list[Plan], servers: int | None) -> Plan:

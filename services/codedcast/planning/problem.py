@@ -1,4 +1,4 @@
-"""What is to be planned."""
+"""The matrix, field and limits that a plan is made for."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -78,8 +78,12 @@ class Problem:
         """Whether searches should give up the last percent of the rate to stay quick."""
         return bool(self.matrix.nnz > _LARGE_WEIGHTS)
 
-    def with_values(self, values: Array) -> csr_array:
-        return csr_array((values, self.files, self.matrix.indptr), self.matrix.shape)
+    @property
+    def uncoded_rates(self) -> dict[str, int]:
+        return {
+            "unicast": int((-(-self.row_sizes // self.capacity)).sum()),
+            "broadcast": int((-(-self.column_sizes // self.fanout)).sum()),
+        }
 
     @cached_property
     def ordinary(self) -> bool:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array, ExactField
+from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import ceil_div, offsets, owners, places
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import ranks
 
 _GLANCE = 4
 _SAMPLED_LINES = 64

@@ -155,16 +155,16 @@ def _distinct(key: Array, cell: Array, cells: int) -> Array:
 
 
 @cache
-def _ladder(top: int) -> tuple[int, ...]:
+def _counts_to_try(top: int) -> tuple[int, ...]:
     """1, 2, 4, …, and `top` halved again and again: few counts, with no wide gap."""
     steps = range(top.bit_length())
     return tuple(sorted({1 << step for step in steps} | {top >> step for step in steps}))
 
 
 def _candidates(grid: Grid, workers: int) -> Iterator[Choice]:
-    for down in _ladder(min(workers, grid.users)):
+    for down in _counts_to_try(min(workers, grid.users)):
         height = ceil_div(grid.users, down)
-        for across in _ladder(min(workers // down, grid.files)):
+        for across in _counts_to_try(min(workers // down, grid.files)):
             yield Choice("unicast", down, across)
             sharing = min(workers // (down * across), height)
             if (
@@ -173,7 +173,7 @@ def _candidates(grid: Grid, workers: int) -> Iterator[Choice]:
                 and height <= min(grid.files // across - 1, _MOST_CODED_USERS)
             ):
                 yield Choice("nullspace", down, across, sharing)
-    for across in _ladder(min(workers, grid.files)):
+    for across in _counts_to_try(min(workers, grid.files)):
         yield Choice("broadcast", 1, across)
 
 

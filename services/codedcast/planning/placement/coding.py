@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array, ExactField, Field
 from codedcast.planning.cancellation import check_cancelled
+from codedcast.planning.elimination import NOISE, reduce
 from codedcast.planning.packing import equal_rows
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import NOISE, reduce
 from codedcast.planning.schemes.weaving import GOOD_GROWTH, WORST_GROWTH, solve
 
 _HIGHEST_RATE = 128

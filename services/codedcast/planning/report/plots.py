@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
-from codedcast.planning.factors import UNCODED
+from codedcast.planning.factors import UNCODED, with_values
 from codedcast.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -69,8 +69,7 @@ def plot_plan(plan: Plan, users: Names = None, files: Names = None) -> "Figure":
 
 
 def _labelled(lines: csr_array, label: Array) -> csr_array:
-    values = np.repeat(label.astype(float), np.diff(lines.indptr))
-    return csr_array((values, lines.indices, lines.indptr), lines.shape)
+    return with_values(lines, np.repeat(label.astype(float), np.diff(lines.indptr)))
 
 
 def _draw(axes: "Axes", labels: csr_array, title: str, down: str, across: str) -> None:

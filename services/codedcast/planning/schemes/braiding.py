@@ -16,9 +16,9 @@ import numpy as np
 
 from codedcast.fields.base import Array, ExactField
 from codedcast.planning.blocks import Blocks
+from codedcast.planning.elimination import NOISE, reduce
 from codedcast.planning.factors import Factors, Lines
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import NOISE, reduce
 from codedcast.planning.schemes.weaving import GOOD_GROWTH, in_users_scale, solve
 
 _TALLEST = 32
@@ -29,11 +29,13 @@ _ATTEMPTS = 3
 
 
 class Braid(NamedTuple):
+    """The size of a block that can be braided, and what that costs."""
+
     height: int
     width: int
     rate: int
     split: int
-    """x."""
+    """How many columns are each sent as two transmissions: the x above."""
 
 
 @lru_cache(maxsize=64)
@@ -86,7 +88,7 @@ def code_braid(problem: Problem, block: Blocks, braid: Braid) -> Factors | None:
 def _attempt(
     problem: Problem, weights: Array, braid: Braid, random: np.random.Generator
 ) -> tuple[Array, Array] | None:
-    """Cᵀ and A."""
+    """Cᵀ and A for one random order of the columns, or None if a step has no solution."""
     height, width, rate, split = braid
     field = problem.field
     heard = np.zeros_like(weights, shape=(rate, height))

@@ -6,9 +6,9 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Members, gather, whole
+from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import UNCODED, Factors, Lines, join, offsets, owners, places
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import ranks
 from codedcast.planning.schemes.tiles import code_tiles
 
 _LARGE_TILE = 1 << 18
@@ -48,13 +48,6 @@ CLASSIC: dict[str, Callable[[Problem], Factors]] = {
     "nullspace": nullspace,
 }
 UNCODED_SCHEMES = ("unicast", "broadcast")
-
-
-def uncoded_rates(problem: Problem) -> dict[str, int]:
-    return {
-        "unicast": int((-(-problem.row_sizes // problem.capacity)).sum()),
-        "broadcast": int((-(-problem.column_sizes // problem.fanout)).sum()),
-    }
 
 
 def _code_grid(problem: Problem, width: int) -> Factors:
@@ -98,7 +91,7 @@ def _spare_large_tiles(problem: Problem, group: Array) -> tuple[list[Factors], A
 def may_reach(problem: Problem, scheme: str, rate: int) -> bool:
     """False if a cheap count proves that the scheme needs more than this rate."""
     if scheme in UNCODED_SCHEMES:
-        return uncoded_rates(problem)[scheme] <= rate
+        return problem.uncoded_rates[scheme] <= rate
     if 8 * problem.matrix.nnz < problem.matrix.shape[0] * problem.matrix.shape[1]:
         return True
     if scheme == "nullspace":

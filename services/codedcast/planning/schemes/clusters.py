@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
-from codedcast.planning.factors import owners, places
+from codedcast.planning.factors import owners, places, with_values
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.panels import FURTHER_TILE, TALLEST, Clusters, search_panels
 
@@ -22,6 +22,8 @@ _PANEL_FILL = 1 / 32
 
 
 class _Cluster(NamedTuple):
+    """A strip that one seed has grown into."""
+
     entries: Array
     """The non-zeros of D that it covers."""
     transposed: bool
@@ -45,7 +47,7 @@ def find_clusters(problem: Problem) -> Clusters:
         return Clusters(label, np.zeros(0, bool), np.zeros(0))
     if problem.large and matrix.nnz >= _PANEL_FILL * matrix.shape[0] * matrix.shape[1]:
         return search_panels(problem)
-    numbers = problem.with_values(np.arange(matrix.nnz))
+    numbers = with_values(matrix, np.arange(matrix.nnz))
     views = (
         _View(numbers, capacity, fanout, False),
         _View(numbers.T.tocsr(), fanout, capacity, True),

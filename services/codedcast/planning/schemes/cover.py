@@ -10,7 +10,7 @@ from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
 from codedcast.planning.factors import Factors, ceil_div, join, offsets, owners, places
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.classic import broadcast, uncoded_rates, unicast
+from codedcast.planning.schemes.classic import broadcast, unicast
 
 # Work is counted in edges looked at: by one search for a spare slot, and by each whole stage.
 _SEARCH_WORK = 150
@@ -32,7 +32,7 @@ def cover(problem: Problem, other_rate: int = 0) -> Factors:
     """
     if not problem.matrix.nnz:
         return join([])
-    rates, least = uncoded_rates(problem), least_uncoded_rate(problem)
+    rates, least = problem.uncoded_rates, least_uncoded_rate(problem)
     plain = min(rates.values())
     negligible = _NEGLIGIBLE * (plain + other_rate) if plain + other_rate > _LARGE_RATE else 0
     if plain - least <= negligible and (problem.full or negligible):
@@ -62,6 +62,8 @@ def cover(problem: Problem, other_rate: int = 0) -> Factors:
 
 
 class _Graph:
+    """The owner of each edge, and the transmissions that each node pays for, during one search."""
+
     def __init__(self, user: Array, file: Array, owner: Array, limits: Array, paid: Array) -> None:
         nodes = np.concatenate([user, file])
         self.owner: list[int] = owner.tolist()

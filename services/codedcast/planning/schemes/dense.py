@@ -9,10 +9,10 @@ import numpy as np
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks, Members, gather, whole
 from codedcast.planning.bounds import converse
+from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import Factors, join
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.braiding import Braid, braids, code_braid
-from codedcast.planning.schemes.elimination import ranks
 from codedcast.planning.schemes.peeling import (
     Layout,
     Shape,

@@ -11,6 +11,7 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
+from codedcast.planning.factors import with_values
 from codedcast.planning.problem import Problem
 from codedcast.planning.structure import pattern_order
 
@@ -36,7 +37,7 @@ class Clusters(NamedTuple):
 
 
 def search_panels(problem: Problem) -> Clusters:
-    numbers = problem.with_values(np.arange(1, problem.matrix.nnz + 1))
+    numbers = with_values(problem.matrix, np.arange(1, problem.matrix.nnz + 1))
     label = np.full(problem.matrix.nnz + 1, -1)
     transposed: list[bool] = []
     worths: list[float] = []

@@ -21,6 +21,8 @@ _EVALUATION = 1 << 20
 
 
 class Strip(NamedTuple):
+    """Some rows and columns of a block, which are sent together."""
+
     rows: range
     columns: range
     transposed: bool = False
@@ -148,7 +150,7 @@ class Table(NamedTuple):
 
     cost: Array
     first: Array
-    """So many users, or minus so many files."""
+    """A number of users if it is positive, and a number of files if it is negative."""
 
     @property
     def rate(self) -> Array:
@@ -196,7 +198,7 @@ def _strip_costs(across: Array, longest: int, limit: int, rank: int, transposed:
 
 
 def _tile_and_peel(table: Table, shape: Shape, rows: range, columns: range) -> Iterator[Repeat]:
-    """Repeat the table's most thrifty block across a large one, and peel what is left."""
+    """Repeat the table's block of the lowest rate for its size across a large one, and peel what is left."""
     height, width = (size - 1 for size in table.cost.shape)
     rate = table.rate
     if len(rows) > height and len(columns) > width:

@@ -6,12 +6,11 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Members, gather
-from codedcast.planning.cuts import Cut, best_cuts, share_servers
 from codedcast.planning.factors import Factors, ceil_div, join, occurrences, offsets, owners, places
 from codedcast.planning.packing import pack, union
-from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.classic import code_groups
+from codedcast.planning.schemes.cuts import Cut, best_cuts, share_servers
 from codedcast.planning.schemes.sparse import cheapest
 from codedcast.planning.schemes.strips import strip_ranks
 from codedcast.planning.schemes.tiles import code_tiles
@@ -23,15 +22,15 @@ _MOST_EVENED = 8  # with more strips than this, one short strip matters little
 _MOST_CELLS = 1 << 24
 
 
-def pooled(problem: Problem, servers: int) -> Iterator[Plan]:
-    """Plans that aim at so many servers. One that can't fit uses as few as it can."""
+def pooled(problem: Problem, servers: int) -> Iterator[tuple[Factors, Array]]:
+    """Factors, with each transmission's server, that keep to so many servers or to few more."""
     for view in (problem, problem.transpose) if problem.ordinary else (problem,):
         groupings = list(_groupings(view))
         if problem.large:
             groupings = [min(groupings, key=lambda grouping: _tile_cells(view, grouping[0]))]
         for strip_of, place in groupings:
             for factors, server in _pool_strips(view, strip_of, place, servers):
-                yield _plan(problem, factors.transpose() if view.transposed else factors, server)
+                yield _packed(problem, factors.transpose() if view.transposed else factors, server)
     if not problem.full and problem.matrix.nnz <= _MOST_BLENDED and problem.ordinary:
         yield from _blended(problem, servers)
 
@@ -42,13 +41,14 @@ def _tile_cells(problem: Problem, strip_of: Array) -> int:
     return int(np.bincount(strip_of[problem.row_sizes > 0]) @ widths)
 
 
-def _plan(problem: Problem, factors: Factors, server: Array) -> Plan:
-    plan = Plan(problem, "pooled", factors)
-    plan.server_of = pack(plan.listeners, plan.encoding, plan.capacity, plan.fanout, server)
-    return plan
+def _packed(problem: Problem, factors: Factors, server: Array) -> tuple[Factors, Array]:
+    users, files = problem.matrix.shape
+    heard, mixed = factors.heard.matrix(users), factors.mixed.matrix(files)
+    heard, mixed = heard.sorted_indices(), mixed.sorted_indices()
+    return factors, pack(heard, mixed, problem.capacity, problem.fanout, server)
 
 
-def _blended(problem: Problem, servers: int) -> Iterator[Plan]:
+def _blended(problem: Problem, servers: int) -> Iterator[tuple[Factors, Array]]:
     """Give one server each to the fewest, fullest Δ × M tiles that let the rest be sent cheaply."""
     tilings = []
     for strip_of, place in _groupings(problem):
@@ -63,9 +63,9 @@ def _blended(problem: Problem, servers: int) -> Iterator[Plan]:
         tiles = code_groups(problem.only(fullness < kept), tile[fullness < kept])
         rest = cheapest(problem.only(fullness >= kept))
         server = np.append(tiles.piece, tiles.piece.max() + 1 + np.arange(rest.rate))
-        plan = _plan(problem, join([tiles, rest]), server)
-        too_few, enough = (too_few, kept) if plan.server_count <= servers else (kept, enough)
-        yield plan
+        factors, server = _packed(problem, join([tiles, rest]), server)
+        too_few, enough = (too_few, kept) if server.max() < servers else (kept, enough)
+        yield factors, server
 
 
 def _groupings(problem: Problem) -> Iterator[tuple[Array, Array]]:

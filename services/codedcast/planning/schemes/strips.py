@@ -4,9 +4,9 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks
+from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import Factors, join
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import ranks
 from codedcast.planning.schemes.tiles import code_tiles
 from codedcast.planning.schemes.weaving import weave
 

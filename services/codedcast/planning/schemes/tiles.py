@@ -5,9 +5,9 @@ import numpy as np
 from codedcast.fields.base import Array
 from codedcast.planning.blocks import Blocks
 from codedcast.planning.cancellation import check_cancelled
+from codedcast.planning.elimination import CACHED_CELLS, reduce
 from codedcast.planning.factors import Factors, Lines, join
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import CACHED_CELLS, reduce
 
 
 def code_tiles(problem: Problem, tiles: Blocks, capacity: int | None = None) -> Factors:

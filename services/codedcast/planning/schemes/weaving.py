@@ -11,9 +11,9 @@ import numpy as np
 from codedcast.fields.base import Array, ExactField, Field
 from codedcast.planning.blocks import Blocks
 from codedcast.planning.cancellation import check_cancelled
+from codedcast.planning.elimination import reduce
 from codedcast.planning.factors import Factors, Lines, join, owners
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.elimination import reduce
 
 # Growth is the most that a user's row of |C||A| sums to, as a multiple of its row of |D|.
 GOOD_GROWTH = 10.0

@@ -17,11 +17,13 @@ _BLENDS = 48
 
 
 class Tile(NamedTuple):
+    """A kind of tile: its width, and the servers and transmissions that it takes."""
+
     servers: int
     rate: int
     width: int
     sends: int
-    """t: the transmissions of one server."""
+    """How many transmissions each server sends: the t above."""
 
 
 class Cut(NamedTuple):
