@@ -8,7 +8,7 @@ import numpy as np
 from codedcast.errors import InputError
 from codedcast.fields import Allocate, Array, Mixes, Sums, parse_field
 from codedcast.wire import pb
-from codedcast.wire.arrays import Rows, pack_matrix, pack_vector, unpack_matrix, unpack_vector
+from codedcast.wire.arrays import unpack_matrix, unpack_vector
 from codedcast.wire.chunks import read_segments
 from codedcast.wire.packet import MalformedError, Packet
 from codedcast.wire.parts import MOST_CUTS, is_part, whole_of
@@ -153,23 +153,3 @@ def _overflow(element: int) -> InputError:
         f"element {element} of a result does not fit int64; "
         'scale the weights down, or use field="real"'
     )
-
-
-@functools.lru_cache(16)
-def rehearse(name: str) -> None:
-    """Decode a tiny sum, since an exact field's kernels may take many seconds to compile."""
-    field = parse_field(name)
-    if not field.order:
-        return
-    one = np.ones(1, np.int64)
-    first, payload = pack_vector(one - 1), field.payload(field.vector(np.ones(64, np.int64)))
-    weights = pack_matrix(Rows(one, one, one, (1, 1)))
-    decoder = Decoder(pb.Decoding(field=name, users=first, transmissions=first, weights=weights))
-    chunk = pb.Chunk(
-        transmissions=first,
-        stamps=pack_vector(one.astype(np.uint64)),
-        dtype=payload.dtype.str,
-        length=len(payload),
-    )
-    decoder.add(Packet(chunk, payload.tobytes()))
-    decoder.outcomes(pb.Verdict(shape=payload.shape))

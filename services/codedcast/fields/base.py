@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+DType = np.dtype[Any]
 # Makes an array of zeros from a shape and a dtype, in memory or on a disk.
-Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
+Allocate = Callable[[tuple[int, ...], DType], Array]
 
 # However many terms a float sum has, none of them passes through more roundings than this.
 ROUNDING_DEPTH = 600
 
 
-def promised_error(dtype: np.dtype[Any]) -> float:
+def promised_error(dtype: DType) -> float:
     """A float result's error, as a share of the sum of |weight| × max|output| over its terms."""
     return 1e-5 if np.finfo(dtype).bits == 32 else 1e-12
 
@@ -118,12 +119,7 @@ class Field(ABC):
 
     @abstractmethod
     def sums(
-        self,
-        rows: int,
-        length: int,
-        dtype: np.dtype[Any],
-        terms: int,
-        allocate: Allocate = np.zeros,
+        self, rows: int, length: int, dtype: DType, terms: int, allocate: Allocate = np.zeros
     ) -> Sums:
         """Start running sums of payloads of `dtype`, each of at most `terms` terms."""
 
@@ -160,7 +156,7 @@ class ExactField(Field):
         """
 
 
-def misfit(weights: Array, vectors: Array, sums: Array, start: int) -> ValueError:
+def shape_error(weights: Array, vectors: Array, sums: Array, start: int) -> ValueError:
     """The error for a call of `Sums.add` that reaches outside the sums or the field."""
     return ValueError(
         f"weights of shape {weights.shape} must be field elements that take vectors of shape "

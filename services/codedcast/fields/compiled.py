@@ -17,6 +17,8 @@ PRIME_LIMIT = 2**62
 
 
 class CompiledField(FiniteField):
+    """A finite field that compiles or loads its kernels when they are first used."""
+
     def accumulate(
         self, sums: Array, rows: Array, start: int, weights: Array, vectors: Array, fresh: bool
     ) -> None:

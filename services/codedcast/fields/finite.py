@@ -1,11 +1,10 @@
 """What all finite fields share: checking elements, and mixing through one `accumulate`."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import Allocate, Array, ExactField, Sums
+from codedcast.fields.base import Allocate, Array, DType, ExactField, Sums
 from codedcast.fields.checks import OUTPUT, WEIGHT, numeric_array, whole_numbers
 from codedcast.fields.names import field_name
 
@@ -39,12 +38,7 @@ class FiniteField(ExactField):
         return mixed
 
     def sums(
-        self,
-        rows: int,
-        length: int,
-        dtype: np.dtype[Any],
-        terms: int,
-        allocate: Allocate = np.zeros,
+        self, rows: int, length: int, dtype: DType, terms: int, allocate: Allocate = np.zeros
     ) -> Sums:
         return FiniteSums(self, allocate((rows, length), self.dtype))
 

@@ -1,15 +1,16 @@
 """Exact integers: coded modulo 2^61 − 1, or summed uncoded with a check for overflow."""
 
-from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import Allocate, Array, Field, Sums
+from codedcast.fields.base import Allocate, Array, DType, Field, Sums
 from codedcast.fields.checks import OUTPUT, WEIGHT, numeric_array, whole_numbers
 from codedcast.fields.compiled import CompiledField
 
 
 class _SignedInput(Field):
+    """Takes weights and outputs that fit int64."""
+
     def weights(self, values: object) -> Array:
         return self._signed(values, WEIGHT)
 
@@ -23,7 +24,7 @@ class _SignedInput(Field):
 
 
 class Integers(_SignedInput, CompiledField):
-    """Right wherever the true result is smaller than 2^60."""
+    """Integers as residues. A result is right if its true size is below 2^60."""
 
     order: int
 
@@ -38,7 +39,7 @@ class Integers(_SignedInput, CompiledField):
         return _residues(vectors, self.order)
 
     def result(self, total: Array) -> Array:
-        # Bit 60 is set in just the residues of negative numbers.
+        # Bit 60 is set in the residues of negative numbers, and in no others.
         signed = np.asarray(total >> 60)
         signed *= -self.order
         signed += total
@@ -54,7 +55,7 @@ def _residues(values: Array, prime: int) -> Array:
 
 
 INTEGERS = Integers()
-_WITNESSES = (INTEGERS, CompiledField(2**62 - 57))
+_CHECK_FIELDS = (INTEGERS, CompiledField(2**62 - 57))
 
 
 class CheckedIntegers(_SignedInput):
@@ -69,12 +70,7 @@ class CheckedIntegers(_SignedInput):
         return mixed
 
     def sums(
-        self,
-        rows: int,
-        length: int,
-        dtype: np.dtype[Any],
-        terms: int,
-        allocate: Allocate = np.zeros,
+        self, rows: int, length: int, dtype: DType, terms: int, allocate: Allocate = np.zeros
     ) -> Sums:
         return CheckedSums(rows, length, allocate)
 
@@ -93,21 +89,21 @@ class CheckedSums(Sums):
 
     def __init__(self, rows: int, length: int, allocate: Allocate) -> None:
         self._wrapped = allocate((rows, length), np.dtype(np.int64))
-        self._witnesses = [
+        self._residue_sums = [
             (field.order, field.sums(rows, length, field.dtype, 0, allocate))
-            for field in _WITNESSES
+            for field in _CHECK_FIELDS
         ]
 
     def add(
         self, rows: Array, start: int, weights: Array, vectors: Array, *, finite: bool = False
     ) -> None:
         _add_wrapping(self._wrapped[:, start : start + vectors.shape[1]], rows, weights, vectors)
-        for prime, sums in self._witnesses:
+        for prime, sums in self._residue_sums:
             sums.add(rows, start, _residues(weights, prime), _residues(vectors, prime))
 
     def overflows(self) -> dict[int, int]:
         wrong = np.zeros(self._wrapped.shape, bool)
-        for prime, sums in self._witnesses:
+        for prime, sums in self._residue_sums:
             wrong |= _residues(self._wrapped, prime) != sums.total()
         return {row: int(wrong[row].argmax()) for row in np.flatnonzero(wrong.any(axis=1)).tolist()}
 

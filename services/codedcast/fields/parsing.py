@@ -1,4 +1,4 @@
-"""From what users call a field to the field, and to and from galois's classes."""
+"""Find a field by its name or its galois class, and the galois class of a field."""
 
 import copyreg
 import re
@@ -108,6 +108,7 @@ def _prime_power(order: int, shown: str) -> tuple[int, int]:
 
 
 def _is_prime(number: int) -> bool:
+    """galois has this test too, but the common fields must not wait a second for its import."""
     if any(number % base == 0 for base in _BASES):
         return number in _BASES
     twos = ((number - 1) & (1 - number)).bit_length() - 1
@@ -123,6 +124,7 @@ def _defines_field(polynomial: int, prime: int, degree: int) -> bool:
     if polynomial // prime**degree != 1:
         return False
     if prime == 2 and 2**degree in COMPILED_POLYNOMIALS:
+        # Trial division spares these fields the import of galois.
         divisors = range(2, 2 << degree // 2)
         return all(_binary_remainder(polynomial, divisor) for divisor in divisors)
     import galois

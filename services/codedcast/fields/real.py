@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from codedcast.fields.base import Allocate, Array, Field, Mixes, Sums
+from codedcast.fields.base import Allocate, Array, DType, Field, Mixes, Sums
 from codedcast.fields.checks import EXACT_IN_FLOAT, OUTPUT, WEIGHT, numeric_array, refuse
 from codedcast.fields.real_sums import RealSums, is_moderate, mix
 from codedcast.fields.single import mix_in_single
@@ -14,6 +14,8 @@ _PAYLOAD_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "complex64", "c
 
 
 class RealField(Field):
+    """Payloads have single or double precision. Weights always have double."""
+
     name = "real"
     order = None
 
@@ -44,12 +46,7 @@ class RealField(Field):
         return sums.mixes()
 
     def sums(
-        self,
-        rows: int,
-        length: int,
-        dtype: np.dtype[Any],
-        terms: int,
-        allocate: Allocate = np.zeros,
+        self, rows: int, length: int, dtype: DType, terms: int, allocate: Allocate = np.zeros
     ) -> Sums:
         return RealSums(rows, length, np.dtype(dtype), terms, allocate)
 

@@ -7,11 +7,10 @@ its total does, in whatever order the terms come.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from codedcast.fields.base import ROUNDING_DEPTH, Allocate, Array, Mixes, Sums, misfit
+from codedcast.fields.base import ROUNDING_DEPTH, Allocate, Array, DType, Mixes, Sums, shape_error
 
 # A complex product rounds twice for each vector.
 _BLOCK = 256
@@ -60,7 +59,7 @@ def _product(weights: Array, vectors: Array) -> Array:
 
 
 def _parts(
-    rows: int, vectors: Array, double: np.dtype[Any], chosen: Array | None = None
+    rows: int, vectors: Array, double: DType, chosen: Array | None = None
 ) -> Iterator[tuple[slice, slice, Array]]:
     """Cut a product into tiles: each one's rows, its columns, and its part of `vectors[chosen]`."""
     terms, length = len(vectors if chosen is None else chosen), vectors.shape[1]
@@ -122,20 +121,17 @@ class RealSums(Sums):
     """
 
     def __init__(
-        self,
-        rows: int,
-        length: int,
-        dtype: np.dtype[Any],
-        terms: int,
-        allocate: Allocate = np.zeros,
+        self, rows: int, length: int, dtype: DType, terms: int, allocate: Allocate = np.zeros
     ) -> None:
         self._dtype, self._terms, self._allocate = dtype, terms, allocate
         self._recent = allocate((rows, length), np.promote_types(dtype, np.float64))
         self._may_overflow = dtype == self._recent.dtype
         self._huge: RealSums | None = None
         """The sums of the huge terms, times _SHRINK."""
-        self._settled: Array | None = None
+        self._older: Array | None = None
+        """What has been carried out of `_recent`, once a sum has had many additions."""
         self._additions: Array | None = None
+        """For each stretch of each row, the additions since it was last carried."""
         if terms > _PLAIN_TERMS and dtype == self._recent.dtype:
             self._additions = np.zeros((rows, -(-length // _STRETCH)), np.uint8)
 
@@ -149,7 +145,7 @@ class RealSums(Sums):
             0 <= start <= self._recent.shape[1] - vectors.shape[1]
             and 0 <= rows[0] <= rows[-1] < len(self._recent)
         ):
-            raise misfit(weights, vectors, self._recent, start)
+            raise shape_error(weights, vectors, self._recent, start)
         weights = weights.astype(np.promote_types(weights.dtype, np.float64), copy=False)
         span = slice(start, start + vectors.shape[1])
         with np.errstate(all="ignore"):
@@ -180,10 +176,10 @@ class RealSums(Sums):
 
     @np.errstate(all="ignore")
     def mixes(self) -> Mixes:
-        sums, settled = self._recent, self._settled
-        del self._recent, self._settled
-        if settled is not None:
-            sums += settled
+        sums, older = self._recent, self._older
+        del self._recent, self._older
+        if older is not None:
+            sums += older
         if self._huge is None:
             return Mixes(sums)
         huge = self._huge.total()
@@ -277,25 +273,25 @@ class RealSums(Sums):
         if counts[index].max() >= _ADDITIONS:
             due = rows[counts[index].max(axis=1) >= _ADDITIONS]
             counts[due] = 0
-            self._settle(due, slice(first * _STRETCH, end * _STRETCH))
+            self._carry(due, slice(first * _STRETCH, end * _STRETCH))
 
-    def _settle(self, rows: Array, span: slice) -> None:
-        """Knuth's two-sum: the rounded sum is settled, and its exact error stays behind."""
-        if self._settled is None:
-            self._settled = self._allocate(self._recent.shape, self._recent.dtype)
-        settled = self._settled[:, span].view(np.float64)
+    def _carry(self, rows: Array, span: slice) -> None:
+        """Knuth's two-sum: the rounded sum moves to the second array, and its exact error stays."""
+        if self._older is None:
+            self._older = self._allocate(self._recent.shape, self._recent.dtype)
+        older = self._older[:, span].view(np.float64)
         recent = self._recent[:, span].view(np.float64)
         for band, columns in _tiles(len(rows), recent.shape[1]):
             tile = _index(rows[band]), columns
-            old, new = settled[tile], recent[tile]
+            old, new = older[tile], recent[tile]
             rounded = old + new
             share = rounded - old
             error = (old - (rounded - share)) + (new - share)
             error[~np.isfinite(error)] = 0
-            settled[tile], recent[tile] = rounded, error
+            older[tile], recent[tile] = rounded, error
 
 
-def _narrowed(sums: Array, dtype: np.dtype[Any]) -> Array:
+def _narrowed(sums: Array, dtype: DType) -> Array:
     """Round into the first half of the same memory, and give back the other half."""
     shape, size = sums.shape, sums.size
     wide = sums.reshape(-1)

@@ -35,7 +35,10 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 
 class Rows(NamedTuple):
-    """Compressed sparse rows, with the attribute names of scipy's `csr_array`."""
+    """A packed matrix as workers and receivers read it, which spares them the import of SciPy.
+
+    Everything else uses SciPy's `csr_array`, whose attribute names these are.
+    """
 
     data: Array
     indices: Array
@@ -60,7 +63,7 @@ class Rows(NamedTuple):
 
 
 def dense_rows(values: Array) -> Rows:
-    """A 2-D array that has no zeros."""
+    """The rows of a 2-D array that has no zeros."""
     rows, columns = values.shape
     indices = np.tile(np.arange(columns, dtype=np.int32), rows)
     starts = np.arange(rows + 1, dtype=np.int32) * columns
@@ -84,7 +87,7 @@ def pack_matrix(matrix: Any) -> pb.Matrix:
 
 
 def unpack_matrix(matrix: pb.Matrix, values: Buffer = b"") -> Rows:
-    """`values` are those that an outline leaves out."""
+    """If the matrix was packed as an outline, `values` has the bytes of its values."""
     shape = rows, columns = matrix.rows, matrix.columns
     data = np.frombuffer(values or matrix.values.data, matrix.values.dtype or np.intp)
     if len(data) == rows * columns:

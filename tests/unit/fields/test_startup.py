@@ -47,3 +47,19 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
         NUMBA_DEBUG_CACHE="1",
     )
     assert output.startswith("imported: numba")
+
+
+def test_numba_still_has_the_private_names_that_the_kernels_use():
+    from llvmlite import binding, ir
+
+    from codedcast.fields.kernels import processor
+
+    assert {feature[0] for feature in processor.cpu_features()} <= {"+", "-"}
+    module, number = ir.Module(), ir.IntType(64)
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [number]), "repeat")
+    builder = ir.IRBuilder(function.append_basic_block())
+    source, target = (processor.stack_variable(builder, number(it)) for it in (1, 0))
+    with processor.counted_loop(builder, function.args[0]):
+        processor.copy_memory(builder, target, source, number(1), 8)
+    builder.ret_void()
+    binding.parse_assembly(str(module)).verify()

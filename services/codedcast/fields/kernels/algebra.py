@@ -14,6 +14,8 @@ from codedcast.fields.kernels.jit import Kernel, inline, kernel
 
 
 class Algebra:
+    """The tables that one field's planning kernels need. The field owns it."""
+
     def __init__(self, order: int, polynomial: int | None) -> None:
         empty = np.empty(0, np.int32)
         tables = (empty, empty) if polynomial is None else _tables(order, polynomial)

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import from_dtype, types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from codedcast.fields.base import Array, misfit
+from codedcast.fields.base import Array, shape_error
 from codedcast.fields.kernels.algebra import binary_product, shifted
 from codedcast.fields.kernels.jit import Kernel, inline, kernel
-from codedcast.fields.kernels.strips import STRIPS, Doubles, Operands
+from codedcast.fields.kernels.processor import copy_memory, cpu_features
+from codedcast.fields.kernels.strips import I8, STRIPS, Doubles, Operands
 
 # A band of rows takes a group of vectors a block at a time, so the blocks stay in the cache.
 _BAND = 64
@@ -29,8 +28,7 @@ class Path(NamedTuple):
 
 def paths(order: int, binary: bool) -> list[Path]:
     """Every way to mix in this field that the processor can run, fastest first."""
-    # This is what numba compiles for and keys its cache by, so NUMBA_CPU_NAME is honoured.
-    features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+    features = cpu_features()
     needs = {64: "+avx512bw", 32: "+avx2"}
     widths = [*(width for width, feature in needs.items() if feature in features), 16]
     methods = ["horner" if binary else "limbs"]
@@ -43,7 +41,10 @@ def paths(order: int, binary: bool) -> list[Path]:
 
 
 class Mixer:
-    """`polynomial` is None in a prime field."""
+    """The compiled kernel and tables that mix one field's payloads. The field owns it.
+
+    `polynomial` is None in a prime field.
+    """
 
     def __init__(
         self, order: int, polynomial: int | None, dtype: np.dtype[Any], path: Path | None = None
@@ -61,7 +62,7 @@ class Mixer:
             vectors = np.ascontiguousarray(vectors, self._dtype)
         rows, weights = np.asarray(rows, np.int64), np.asarray(weights, np.int64)
         if not self._mix(sums, rows, start, weights, vectors, fresh, *self._field):
-            raise misfit(weights, vectors, sums, start)
+            raise shape_error(weights, vectors, sums, start)
 
 
 def _byte_table(polynomial: int) -> Array:
@@ -89,8 +90,8 @@ _mix_strip: Kernel = intrinsic(prefer_literal=True)(_typed_strip)
 
 def _typed_copy(context: Any, target: Any, source: Any, size: Any) -> Any:
     def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
-        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)  # type: ignore[no-untyped-call]
+        to, origin = (builder.inttoptr(address, I8.as_pointer()) for address in arguments[:2])
+        copy_memory(builder, to, origin, arguments[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), generate
 

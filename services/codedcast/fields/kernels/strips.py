@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
+
+from codedcast.fields.kernels.processor import counted_loop, stack_variable
 
 Value = Any
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -60,7 +61,7 @@ class Strip(ABC):
     def each_term(self) -> Iterator[tuple[Value, Value, Value]]:
         """Loop over the address, weight and shifted weight of every term."""
         b, given = self.builder, self.given
-        with cgutils.for_range(b, given.count) as loop:
+        with counted_loop(b, given.count) as loop:
             term = b.add(given.terms, b.mul(loop.index, I64(24)))
             index, weight, shifted = (self.load(term, offset, I64) for offset in (0, 8, 16))
             yield b.add(given.source, b.mul(index, given.stride)), weight, shifted
@@ -76,7 +77,7 @@ class Strip(ABC):
         return [self.load(address, offset, self.stored) for offset in offsets]
 
     def variable(self, initial: Value) -> Value:
-        return cgutils.alloca_once_value(self.builder, initial)  # type: ignore[no-untyped-call]
+        return stack_variable(self.builder, initial)
 
     def zeros(self, kind: ir.Type) -> list[Value]:
         return [self.variable(kind(None)) for _ in range(self.registers)]
@@ -110,9 +111,9 @@ class Horner(Strip):
         used = self.variable(I64(0))
         with self.each_term() as (_, weight, _):
             b.store(b.or_(b.load(used), weight), used)
-        bits = b.sub(I64(64), b.ctlz(b.load(used), cgutils.false_bit))
+        bits = b.sub(I64(64), b.ctlz(b.load(used), ir.IntType(1)(0)))
         sums = self.zeros(self.stored)
-        with cgutils.for_range(b, bits) as loop:
+        with counted_loop(b, bits) as loop:
             bit = b.shl(I64(1), b.sub(b.sub(bits, I64(1)), loop.index))
             for slot in sums:
                 value = b.load(slot)
