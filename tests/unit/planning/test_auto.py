@@ -1,4 +1,5 @@
 import csv
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from scipy.io import mmread
 from scipy.linalg import block_diag
 from scipy.sparse import random_array
 
-from codedcast.errors import InputError
+from codedcast.errors import InputError, JobCancelledError
 from codedcast.fields import REAL
+from codedcast.planning.cancellation import cancelled_by
 from codedcast.planning.limits import SCHEMES, Limits
 from codedcast.planning.planner import make_plan
 from codedcast.planning.schemes import weaving
@@ -214,3 +216,19 @@ def test_more_servers_buy_a_lower_rate_on_sparse_demands():
 def test_too_few_servers_are_told_how_many(scheme, needed):
     with pytest.raises(InputError, match=f"needs {needed} servers, but servers is 7"):
         planned(random_dense(6, 10), 3, 3, 7, scheme=scheme)
+
+
+@pytest.mark.parametrize(("capacity", "fanout", "released"), [(8, 8, 3447), (4, 16, 2367)])
+def test_a_large_half_dense_matrix_keeps_the_rate_of_the_slow_search(capacity, fanout, released):
+    weights = random_dense(120, 600) * (random_dense(120, 600, seed=1) > 0)
+    assert planned(weights, capacity, fanout).rate <= 1.02 * released
+
+
+def test_planning_stops_once_it_is_cancelled():
+    stop, weights = threading.Event(), random_dense(6, 10)
+    with cancelled_by(stop):
+        assert planned(weights, 3, 3).rate == 12
+        stop.set()
+        with pytest.raises(JobCancelledError):
+            planned(weights, 3, 3)
+    assert planned(weights, 3, 3).rate == 12

@@ -198,7 +198,7 @@ def _strip_costs(across: Array, longest: int, limit: int, rank: int, transposed:
 
 
 def _tile_and_peel(table: Table, shape: Shape, rows: range, columns: range) -> Iterator[Repeat]:
-    """Repeat the table's block of the lowest rate for its size across a large one, and peel what is left."""
+    """Repeat the table's most efficient block across a large one, and peel what is left."""
     height, width = (size - 1 for size in table.cost.shape)
     rate = table.rate
     if len(rows) > height and len(columns) > width:
