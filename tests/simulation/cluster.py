@@ -8,6 +8,7 @@ from codedcast.storage.journal import Journal
 from codedcast.wire import pb
 from codedcast.wire.addresses import USER, owner_of, role_of
 from codedcast.wire.arrays import unpack_matrix, unpack_vector
+from codedcast.wire.parts import whole_of
 from tests.simulation.nodes import Client, Gateway, Master, User, Worker
 
 
@@ -167,7 +168,7 @@ class Cluster:
                 self._decodings[header.attempt, address] = heard
             elif isinstance(header, pb.Chunk):
                 heard = self._decodings.get((header.attempt, address), set())
-                sent = unpack_vector(header.transmissions).tolist()
+                sent = whole_of(unpack_vector(header.transmissions)).tolist()
                 assert heard.issuperset(sent), "leak: another user's transmission"
             else:
                 allowed = pb.Verdict | pb.Invitation | pb.Release | pb.Admission

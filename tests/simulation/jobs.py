@@ -81,14 +81,17 @@ class Linear(Job):
             self.excuses["does not fit int64"] = "overflow"
         self.finish(self._request(), {f"sim:{name}": self._evaluate})
 
-    def _request(self):
+    def _options(self):
         rng = self.rng
         limits = {"capacity": rng.randint(2, 5), "fanout": rng.randint(2, 4)}
-        given = (limits if rng.random() < 0.75 else {}) | {
+        return (limits if rng.random() < 0.75 else {}) | {
             "scheme": rng.choice(["auto"] * 3 + ["nullspace"] * 2 + ["tessellated", "broadcast"]),
             "field": self.field,
             "params": rng.choice([None, "p"]),
         }
+
+    def _request(self):
+        given = self._options()
         if self.users:
             options = complete(OpenOptions, deadline=DEADLINE, **given)
             return requests.invited_request(self.users, self.files, True, options)
@@ -156,6 +159,18 @@ class Linear(Job):
         for row in range(0 if self.users else len(self.weights)):
             assert row in results, f"wrong result: row {row} of {self.id} is missing"
             self.check_row(row, results[row])
+
+
+class Uncoded(Linear):
+    """It has enough files to be worth balancing, and no scheme that would forbid it."""
+
+    def __init__(self, rng, name, users=(), temper=None, kind=None, size=None, **limits):
+        size = size or (rng.randint(8, 24), rng.choice([(), (2,), (9,)]), rng.choice([0.3, 1, 1]))
+        self._limits = limits
+        super().__init__(rng, name, users, temper, kind, size)
+
+    def _options(self):
+        return self._limits | {"field": self.field}
 
 
 class MapReduce(Job):

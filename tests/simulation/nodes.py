@@ -13,7 +13,7 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
 from codedcast.storage.library import DurableStore
-from codedcast.tasks.order import Progress, Run
+from codedcast.tasks.order import Progress, Run, files_in
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine
@@ -133,14 +133,19 @@ class Worker(Node):
         self.number, self.version, self.store = number, version, BlobStore(None, budget)
         self.pace = 0.05
         """The most seconds between two emissions."""
+        self.call_seconds = 0
+        """The most seconds that a call of a mix takes. With none, its tasks can't be trimmed."""
+        self.least_share = 1
+        """A call takes at least this share of that."""
         self.link_rates = [0]
         self.before_report = lambda: None
-        self.runs = {}
+        self.runs, self._progress, self._started = {}, {}, {}
         self._functions = functions
         known = [pb.Function(name=name, version=version) for name in functions]
         machine = WorkerMachine(world.settings, Tally(), self.store, known, slots)
         super().__init__(world, f"worker.staff.w{number}", machine, world.settings.heartbeat)
         machine.describe = self._describe
+        machine.progress_of = lambda task: self._progress[task] if task in self.runs else None
         self.performers |= {Run: self._run, Stop: lambda stop: self.runs.pop(stop.task)}
 
     def _describe(self, heartbeat):
@@ -150,8 +155,29 @@ class Worker(Node):
     def _run(self, run):
         function = self._functions.get(run.assign.function.name)
         call = function and functools.partial(guarded, function, self)
-        emissions = self.runs[run.assign.task] = perform(*run, call, Progress(), Workspace())
-        self._proceed(run.assign.task, emissions)
+        task, own, shown = run.assign.task, Progress(), Progress()
+        own.claims.clock = shown.claims.clock = lambda: self.world.now
+        emissions = self.runs[task] = perform(*run, call, own, Workspace())
+        self._progress[task], self._started[task] = shown, self.world.now
+        if self.call_seconds and run.assign.HasField("mix"):
+            # A call can't wait for simulated time, so the files are claimed first, at their pace.
+            claimed = []
+            own.claims.positions, own.claims.pace = lambda _: iter(claimed), shown.claims.pace
+            self._claim(task, emissions, shown.claims.positions(files_in(run.assign)), claimed)
+        else:
+            self._proceed(task, emissions)
+
+    def _claim(self, task, emissions, positions, claimed):
+        if self.runs.get(task) is not emissions:
+            return
+        if (position := next(positions, None)) is None:
+            self._progress[task].end_calls()
+            self._proceed(task, emissions)
+            return
+        claimed.append(position)
+        self._progress[task].begin_call(position)
+        seconds = self.call_seconds * self.world.random.uniform(self.least_share, 1)
+        self.later(seconds, self._claim, task, emissions, positions, claimed)
 
     def _proceed(self, task, emissions):
         self.later(self.world.random.uniform(0, self.pace), self._emit, task, emissions)
@@ -163,8 +189,10 @@ class Worker(Node):
         header = emission.packet.header
         if isinstance(header, pb.Outcome):
             del self.runs[task]
+            header.seconds = self.world.now - self._started[task]
             if header.HasField("mixed"):
-                header.mixed.seconds_evaluating = self.pace  # Real time would spoil a replay.
+                # Real time would spoil a replay.
+                header.mixed.seconds_evaluating = self.pace + self.call_seconds * header.mixed.files
             self.before_report()
         else:
             self._proceed(task, emissions)

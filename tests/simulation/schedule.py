@@ -6,7 +6,7 @@ from codedcast.client.machine import Ask
 from codedcast.runtime.settings import Settings
 from codedcast.wire import pb
 from tests.simulation.cluster import Cluster
-from tests.simulation.jobs import STALE, Linear, MapReduce
+from tests.simulation.jobs import STALE, Linear, MapReduce, Uncoded
 from tests.simulation.nodes import Gateway, User, Worker
 from tests.simulation.world import LONGEST_DELAY, Weather, World
 
@@ -15,6 +15,7 @@ SETTINGS = Settings(
     tick=0.5, lease=5, first_worker=35, first_answer=35, outage=45, chunk_bytes=48, piece_bytes=96
 )
 _LONGEST_FAULT = 8.0
+_SHOWN = ("repairs", "trims")
 _USERS = ("ann", "bob", "cy.d", "dee", "eve")
 
 
@@ -101,14 +102,17 @@ def start_worker(cluster, version="1"):
     budget = rng.choice([0, 1 << 30, 1 << 30])
     worker = cluster.start_worker(version=version, slots=rng.randint(1, 2), budget=budget)
     worker.pace = rng.choice([0.02, 0.1, 0.4])
+    worker.call_seconds, worker.least_share = rng.choice([0, 0.02, 0.1, 0.1, 0.5]), rng.random()
     worker.link_rates = [0, 400, 800, 1e9]
 
 
-def _draw_job(rng, name):
+def _draw_job(rng, name, uncoded):
     kind = rng.random()
-    if kind < 0.25:
+    if kind < 0.25 and not uncoded:
         return MapReduce(rng, name)
-    return Linear(rng, name, rng.sample(_USERS, rng.randint(1, 5)) if kind < 0.65 else ())
+    return (Uncoded if uncoded else Linear)(
+        rng, name, rng.sample(_USERS, rng.randint(1, 5)) if kind < 0.65 else ()
+    )
 
 
 def _populate(cluster):
@@ -167,12 +171,19 @@ def _brew(cluster):
     return calm + LONGEST_DELAY
 
 
+def is_uncoded(seed):
+    """Such a schedule has only jobs that are balanced as they run."""
+    return seed % 5 == 4
+
+
 def run_schedule(seed, watcher=None):
     """Raises unless all went well. Gives counts of the faults, repairs and endings."""
     world = World(seed, SETTINGS)
     rng = world.random
     world.watchers += [lambda *sent: watcher(world.now, *sent)] if watcher else []
-    jobs = [_draw_job(rng, f"j{number}") for number in range(rng.choice([1, 1, 2, 3]))]
+    jobs = [
+        _draw_job(rng, f"j{number}", is_uncoded(seed)) for number in range(rng.choice([1, 1, 2, 3]))
+    ]
     sharing = rng.choice([0, 0.6, 0.6, 1])
     shared = [user for user in _USERS if rng.random() < sharing]
     programs = [user for user in _USERS if rng.random() < 0.3]
@@ -184,5 +195,5 @@ def run_schedule(seed, watcher=None):
         cluster.drain()
         seen = Counter(f"ended {cluster.check_ending(job, absent)}" for job in jobs)
         for node in cluster.everyone:
-            seen.update({name: n for name, n in node.counts.items() if name.startswith("repairs")})
+            seen.update({name: n for name, n in node.counts.items() if name.startswith(_SHOWN)})
         return seen + world.mishaps

@@ -32,7 +32,7 @@ def test_every_job_ends_right_whatever_goes_wrong():
         except Exception as error:
             error.add_note(f"replay it with: python -m tests.simulation --replay {seed}")
             raise
-    expected = [*FAULTS, *MISHAPS, *(f"repairs:{it}" for it in CAUSES), "ended right"]
+    expected = [*FAULTS, *MISHAPS, *(f"repairs:{it}" for it in CAUSES), "trims", "ended right"]
     assert [name for name in expected if not seen[name]] == []
 
 

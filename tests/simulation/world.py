@@ -35,6 +35,7 @@ class World:
         self.nodes = {}
         self.numbers = itertools.count()
         self.weather = None
+        self.latency = 0.002, 0.02
         self.watchers = []
         """Each is called with the sender, the recipients and the packet of every publish."""
         self.mishaps = Counter()
@@ -105,7 +106,7 @@ class World:
         if not sender.queue or self.now < sender.cut_until:
             return
         frame = packet.frame()
-        sent = max(self.now, self._alarm_until) + self.random.uniform(0.002, 0.02)
+        sent = max(self.now, self._alarm_until) + self.random.uniform(*self.latency)
         for address in dict.fromkeys(to):
             node = self.nodes.get(address)
             if node and node.queue:

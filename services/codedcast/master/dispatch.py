@@ -62,6 +62,7 @@ class _Entry:
     failed_on: list[str] = field(default_factory=list)
     losses: int = 0
     evaluated: int = 0
+    is_shortened: bool = False
 
 
 class Dispatcher:
@@ -111,7 +112,9 @@ class Dispatcher:
         """A worker has trimmed its run of a task, so no other run may go further."""
         shorter.label(task.assign.task)
         task.assign, task.payload = shorter.assign, shorter.payload
-        for copy in list(self.entries[task.assign.task].copies.values()):
+        entry = self.entries[task.assign.task]
+        entry.is_shortened = True
+        for copy in list(entry.copies.values()):
             if copy.worker is not worker:
                 self._drop(copy)
 
@@ -289,7 +292,9 @@ class Dispatcher:
                 self._take_back(copy)
             elif not copy.supplies and copy.retry.is_due():
                 self._send(copy)
-        return [number for number in held if number not in self.entries]
+        # A run that was given up for lost may still win, unless the task has been cut since.
+        strays = (number for number in held if number not in worker.tasks)
+        return [it for it in strays if it not in self.entries or self.entries[it].is_shortened]
 
     def _take_back(self, copy: _Copy) -> None:
         entry = copy.entry

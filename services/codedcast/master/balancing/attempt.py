@@ -5,6 +5,7 @@ are the other files dealt out, as new tasks. So every file's term lies in exactl
 that the receivers expect, and a stray copy from before a cut shows by its stamp.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,7 +15,7 @@ import numpy as np
 from codedcast.fields import Array
 from codedcast.master.attempt import Phase, lacking_among
 from codedcast.master.balancing import cutting
-from codedcast.master.balancing.balancer import Balancer, Watch
+from codedcast.master.balancing.balancer import Balancer, Helpers, Watch
 from codedcast.master.balancing.forecasts import Forecast
 from codedcast.master.cohort import Cohort
 from codedcast.master.mixes import SumAttempt, Supervisor
@@ -116,13 +117,13 @@ class BalancedAttempt(SumAttempt):
 
     def _deal(self, watch: Watch, tail: Share) -> None:
         forecasts, idle = self._forecasts(), self._idle()
-        # Afterwards nobody would be left to take over the call that a slow worker is in.
-        if len(idle) > 1 and watch in forecasts and self._copy(watch, forecasts[watch], idle, 0):
-            idle = self._idle()
+        helpers = self._balancer.helpers(forecasts, idle)
+        behind = forecasts.get(watch) or Forecast(0, 0, 0, 0)
+        if watch in forecasts and not behind.unclaimed and len(helpers) > 2:
+            # Afterwards nobody would be left to take over the call that a slow worker is in.
+            helpers |= self._copy(watch, behind, idle, 0)
         # The offers depend on the users and the files that are dealt, not on those that stay.
-        moved = Watch(watch.task, tail, watch.heard, watch.worker)
-        forecasts[moved] = forecasts.pop(watch, None) or Forecast(0, 0, 0, 0)
-        dealt = self._balancer.deal(moved, len(tail.files), forecasts, idle)
+        dealt = self._balancer.deal(dataclasses.replace(watch, share=tail), behind, helpers)
         tasks = []
         for worker, count in dealt:
             share = tail
@@ -179,26 +180,34 @@ class BalancedAttempt(SumAttempt):
             return
         if (least := self._balancer.least_gain(forecasts, idle)) is None:
             return
-        for watch in itertools.islice(forecasts, _MOST_CONSIDERED):
-            keep = self._balancer.files_to_keep(watch, forecasts, idle, least)
+        helpers = self._balancer.helpers(forecasts, idle)
+        latest = list(itertools.islice(forecasts.items(), _MOST_CONSIDERED))
+        for watch, behind in latest:
+            keep = self._balancer.files_to_keep(watch, behind, helpers, least)
             if keep and watch.worker:
                 self._ask(watch, watch.worker, keep)
                 return
-            if self._copy(watch, forecasts[watch], idle, least):
+        # A copy gains nothing if it is the files that are slow, so it comes last.
+        for watch, behind in latest:
+            if self._copy(watch, behind, idle, least):
                 return
 
-    def _copy(self, watch: Watch, behind: Forecast, idle: list[Worker], least: float) -> bool:
+    def _copy(self, watch: Watch, behind: Forecast, idle: list[Worker], least: float) -> Helpers:
         """Have a slow worker's whole task run on a second worker too, if that should be sooner."""
         # Where workers are never slow, as in one process, it is the files that are costly.
         if math.isinf(self.effects.settings.straggler):
-            return False
+            return {}
         copied = sum(len(self._dispatcher.workers_of(task)) > 1 for task in self._watches)
         if 4 * copied >= len(self.job.workers()):
-            return False
-        if worker := self._balancer.stand_in(watch, behind, idle, least):
-            self._balancer.note_share(worker.address, watch.task, watch.share)
-            self._dispatcher.copy(watch.task, worker)
-        return worker is not None
+            return {}
+        found = self._balancer.stand_in(watch, behind, idle, least)
+        if not (found and watch.worker):
+            return {}
+        worker, seconds = found
+        self._balancer.note_slow(watch.worker, behind)
+        self._balancer.note_share(worker.address, watch.task, watch.share)
+        self._dispatcher.copy(watch.task, worker)
+        return {worker: seconds}
 
     def tick(self) -> None:
         super().tick()

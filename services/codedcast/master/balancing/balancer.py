@@ -2,7 +2,7 @@
 
 import functools
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,9 @@ _LEAST_GAIN_SECONDS, _FIRST_GAIN, _LATER_GAIN = 0.05, 0.15, 0.02
 _SOON_SECONDS = 0.3
 _SLOW, _MUCH_SLOWER = 2, 3
 _MOST_HELPERS = 16
+
+Helpers = dict[Worker, float]
+"""The workers that are idle or soon will be, with the seconds until then."""
 
 
 @dataclass(eq=False)
@@ -64,7 +67,9 @@ class Balancer:
         self._first_workers = set(job.workers())
         self._speeds: dict[str, Speed] = {}
         self._shares: dict[str, dict[Task, Share]] = defaultdict(dict)
-        self._helped = Counter[str]()
+        self._tried: set[str] = set()
+        """The workers that seemed slow, and were given one of another's files to make sure."""
+        self._overtaken: set[str] = set()
         self._output_bytes = 0
         self.has_moved = False
 
@@ -79,9 +84,23 @@ class Balancer:
         self._output_bytes = max(self._output_bytes, pace.output_bytes)
 
     def note_outcome(self, worker: str, outcome: pb.Outcome) -> None:
-        self._speeds[worker] = Speed.of(outcome)
+        speed, before = Speed.of(outcome), self._speeds.get(worker)
+        if before and _SLOW * speed.call_seconds < before.call_seconds:
+            self._tried.discard(worker)
+        self._overtaken.discard(worker)
+        self._note_speed(worker, speed)
         self.note_pace(outcome.pace)
 
+    def note_slow(self, worker: Worker, behind: Forecast) -> None:
+        """Its task is being run again elsewhere, so it may never report its own speed."""
+        self._note_speed(worker.address, Speed(behind.call_seconds, behind.call_seconds))
+        self._overtaken.add(worker.address)
+
+    def _note_speed(self, worker: str, speed: Speed) -> None:
+        self._speeds[worker] = speed
+        self.__dict__.pop("_usual", None)
+
+    @functools.cached_property
     def _usual(self) -> Speed:
         speeds = list(self._speeds.values()) or [Speed(0, 0)]
         return Speed(*map(statistics.median_low, zip(*speeds, strict=True)))
@@ -94,7 +113,7 @@ class Balancer:
 
     def forecasts(self, watches: list[Watch]) -> dict[Watch, Forecast]:
         """The task that will end last comes first."""
-        usual, made = self._usual(), {}
+        usual, made = self._usual, {}
         for watch in watches:
             if watch.pace and watch.worker:
                 last_sums = int(np.diff(watch.share.weights.indptr[-2:])[0])
@@ -118,36 +137,39 @@ class Balancer:
             return max(0, min(files, limits.capacity - sum(len(it.files) for it in own)))
         return files
 
-    def _offer(self, worker: Worker, call_seconds: float, room: int) -> Offer:
-        """`call_seconds` is what the files would take where they are now."""
-        own = self._speeds.get(worker.address)
-        if own and own.call_seconds > _SLOW * call_seconds and not self._helped[worker.address]:
+    def _offer(self, worker: Worker, behind: Forecast, room: int) -> Offer:
+        own, call_seconds = self._speeds.get(worker.address), behind.call_seconds
+        if own is None and self._is_slow_worker(behind):
+            own = self._usual
+        if self._needs_trial(worker.address, behind):
             # Its own files may only have been costly, so it is tried on one of these.
             return Offer(0, call_seconds, min(room, 1))
         return Offer(0, own.call_seconds if own else call_seconds, room)
 
-    def _offers(
-        self, watch: Watch, forecasts: dict[Watch, Forecast], idle: list[Worker]
-    ) -> dict[Worker, Offer]:
-        """What each worker that is free, or soon will be, could do with this task's files."""
-        behind, open_sums = forecasts[watch], watch.open_sums()
-        nearly_done = {
-            other.worker: it
-            for other, it in forecasts.items()
-            if other.worker and other is not watch and len(other.worker.tasks) == 1
-            if it.total < _SOON_SECONDS and not (it.unclaimed or it.is_overdue)
-            if it.call_seconds < _SLOW * behind.call_seconds
+    def _needs_trial(self, worker: str, behind: Forecast) -> bool:
+        own, is_known = self._speeds.get(worker), worker in self._tried or worker in self._overtaken
+        return own is not None and own.call_seconds > _SLOW * behind.call_seconds and not is_known
+
+    def helpers(self, forecasts: dict[Watch, Forecast], idle: list[Worker]) -> Helpers:
+        return dict.fromkeys(idle, 0.0) | {
+            watch.worker: it.total
+            for watch, it in forecasts.items()
+            if watch.worker and len(watch.worker.tasks) == 1 and it.total < _SOON_SECONDS
+            if not (it.unclaimed or it.is_overdue or self._is_slow_worker(it))
         }
-        offers = {}
-        for worker in (*idle, *nearly_done):
-            if len(offers) < _MOST_HELPERS and (room := self._room(worker, watch)):
-                offer = self._offer(worker, behind.call_seconds, room)
-                if soon := nearly_done.get(worker):
-                    offer = Offer(soon.total, soon.call_seconds or offer.call_seconds, room)
+
+    def _offers(self, watch: Watch, behind: Forecast, helpers: Helpers) -> dict[Worker, Offer]:
+        """What each of the helpers could do with a task's files."""
+        open_sums, offers = watch.open_sums(), dict[Worker, Offer]()
+        for worker, free_in in helpers.items():
+            if len(offers) == _MOST_HELPERS:
+                break
+            if worker is not watch.worker and (room := self._room(worker, watch)):
+                offer = self._offer(worker, behind, room)
                 # It sends while the task does, so only a slower link delays the job.
                 delay = max(0, self._sending(worker, open_sums) - behind.sending)
                 offers[worker] = offer._replace(
-                    free_in=offer.free_in + delay,
+                    free_in=free_in + delay,
                     call_seconds=offer.call_seconds + self._shipping(worker, watch),
                 )
         return offers
@@ -163,22 +185,25 @@ class Balancer:
         """The seconds that a move must save. None while the fleet as a whole would gain little."""
         last = next(iter(forecasts.values()))
         has_newcomer = not self._first_workers.issuperset(idle)
-        share = _LATER_GAIN if self.has_moved or has_newcomer else _FIRST_GAIN
+        share = _LATER_GAIN if has_newcomer else _FIRST_GAIN
+        if self.has_moved:
+            return max(_LEAST_GAIN_SECONDS, _LATER_GAIN * self.age)
         least = max(_LEAST_GAIN_SECONDS, share * (self.age + last.total))
-        if self.has_moved or has_newcomer or self._is_slow_worker(last, self._usual()):
-            return max(_LEAST_GAIN_SECONDS, _LATER_GAIN * self.age) if self.has_moved else least
+        if has_newcomer or self._is_slow_worker(last):
+            return least
         if self._limits != Limits():
             # Whoever sets limits wants few bytes, so mere spare workers are no reason to add any.
-            usual = self._usual().call_seconds
+            usual = self._usual.call_seconds
             if not usual or last.call_seconds < _SLOW * usual:
                 return None
         files = sum(it.unclaimed for it in forecasts.values())
         offers = [it.offer(files) for it in forecasts.values()]
-        offers += [self._offer(it, last.call_seconds, files) for it in idle]
+        offers += [self._offer(it, last, files) for it in idle]
         return least if last.computing - share_out(files, offers)[1] > least else None
 
-    def _is_slow_worker(self, behind: Forecast, usual: Speed) -> bool:
+    def _is_slow_worker(self, behind: Forecast) -> bool:
         """Whether all of a task's calls, or its link, are much slower than finished tasks' were."""
+        usual = self._usual
         if behind.is_overdue or not usual.call_seconds:
             return False
         if behind.sending > behind.computing:
@@ -186,15 +211,12 @@ class Balancer:
         return behind.call_seconds > _MUCH_SLOWER * usual.call_seconds
 
     def files_to_keep(
-        self, watch: Watch, forecasts: dict[Watch, Forecast], idle: list[Worker], least: float
+        self, watch: Watch, behind: Forecast, helpers: Helpers, least: float
     ) -> int | None:
         """Where to trim a task, if that saves `least` seconds beyond the cost of more sums."""
-        behind = forecasts[watch]
         if watch.may_have_sent or behind.unclaimed * behind.call_seconds < least:
             return None
-        offers = self._offers(watch, forecasts, idle)
-        if offers.keys().isdisjoint(idle):
-            return None
+        offers = self._offers(watch, behind, helpers)
         own = behind.offer(behind.unclaimed)
         (*moved, kept), end = share_out(behind.unclaimed, [*offers.values(), own])
         extra_bytes = np.count_nonzero(moved) * watch.open_sums() * self._output_bytes
@@ -205,10 +227,10 @@ class Balancer:
 
     def stand_in(
         self, watch: Watch, behind: Forecast, idle: list[Worker], least: float
-    ) -> Worker | None:
-        """A worker that would run all of a slow worker's task again before that one is done."""
-        usual, files = self._usual(), len(watch.share.files)
-        if not self._is_slow_worker(behind, usual):
+    ) -> tuple[Worker, float] | None:
+        """Who would run all of a slow worker's task again before that is done, and how soon."""
+        usual, files = self._usual, len(watch.share.files)
+        if not self._is_slow_worker(behind):
             return None
 
         @functools.cache
@@ -219,16 +241,14 @@ class Balancer:
 
         able = (it for it in idle[:_MOST_HELPERS] if self._room(it, watch) >= files)
         best = min(able, key=seconds, default=None)
-        return best if best and seconds(best) + least < behind.total else None
+        return (best, seconds(best)) if best and seconds(best) + least < behind.total else None
 
-    def deal(
-        self, watch: Watch, files: int, forecasts: dict[Watch, Forecast], idle: list[Worker]
-    ) -> list[tuple[str, int]]:
-        """Who takes how many of the files that have just been trimmed off a task.
+    def deal(self, watch: Watch, behind: Forecast, helpers: Helpers) -> list[tuple[str, int]]:
+        """Who takes how many of the files in `watch.share`, which a trim has just freed.
 
         If the others have no room for them any more, the rest goes back to the task's worker.
         """
-        offers = self._offers(watch, forecasts, idle) if watch in forecasts else {}
+        files, offers = len(watch.share.files), self._offers(watch, behind, helpers)
         if self._limits.servers:
             newcomers = [it for it in offers if it.address not in self._shares]
             for worker in newcomers[max(0, self._limits.servers - len(self._shares)) :]:
@@ -236,7 +256,7 @@ class Balancer:
         taken = min(files, sum(it.most_files for it in offers.values()))
         counts = share_out(taken, list(offers.values()))[0] if taken else []
         dealt = [(it.address, count) for it, count in zip(offers, counts, strict=False) if count]
-        self._helped.update(address for address, _ in dealt)
+        self._tried.update(it for it, _ in dealt if self._needs_trial(it, behind))
         if taken < files:
             dealt.append((watch.worker.address if watch.worker else "", files - taken))
         return dealt
