@@ -1,0 +1,103 @@
+"""Work out a job's files from what the holders of its dataset have listed."""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scipy.sparse import csr_array
+
+from codedcast.data.alignment import files_for
+from codedcast.data.folders import name_files
+from codedcast.data.matrix import Demands
+from codedcast.errors import Error, InputError, JobError
+from codedcast.fields import REAL
+from codedcast.wire import pb
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """One worker's files of one dataset, by their file names. It never changes once it is made."""
+
+    worker: str
+    keys: dict[str, bytes]
+    refusals: dict[str, str]
+    problem: str
+
+    @classmethod
+    def unpack(cls, worker: str, files: pb.DatasetFiles) -> "Listing":
+        keys = dict(zip(map(os.fsdecode, files.names), files.keys, strict=True))
+        refusals = dict(zip(map(os.fsdecode, files.refused), files.refusals, strict=True))
+        return cls(worker, keys, refusals, files.problem)
+
+
+class _Union(NamedTuple):
+    """Several listings as if they were one folder."""
+
+    file_names: dict[str, str]
+    """By the names that jobs use, in their order."""
+    keys: dict[str, bytes]
+    faults: dict[str, tuple[type[Error], str]]
+    """Why a file can't be used, by its file name."""
+
+
+@functools.lru_cache(8)
+def _union(live: tuple[Listing, ...], departed: tuple[Listing, ...]) -> _Union:
+    keys: dict[str, bytes] = {}
+    faults: dict[str, tuple[type[Error], str]] = {}
+    for listing in live:
+        for name, key in listing.keys.items():
+            if keys.setdefault(name, key) != key and name not in faults:
+                first = next(it.worker for it in live if name in it.keys)
+                faults[name] = JobError, f"differs between workers {first} and {listing.worker}"
+    for listing in live:
+        for name in listing.refusals.keys() - keys.keys():
+            why = f"can't be used on worker {listing.worker}: {listing.refusals[name]}"
+            faults[name] = InputError, why
+    for listing in departed:
+        for name in listing.keys.keys() - keys.keys():
+            why = (
+                f"is held by no running worker, since worker {listing.worker} has gone. Start that "
+                "again, or name the files to use with `codedcast.dataset(NAME, files)`"
+            )
+            faults[name] = JobError, why
+    return _Union(name_files(keys.keys() | faults.keys()), keys, faults)
+
+
+def choose_files(
+    spec: pb.Open, live: Sequence[Listing], departed: Sequence[Listing]
+) -> tuple[list[str], list[bytes]]:
+    """The name and content key of each file that the job uses, in the job's order."""
+    union, dataset = _union(tuple(live), tuple(departed)), f"dataset {spec.dataset!r}"
+    names = list(union.file_names)
+    try:
+        if not names:
+            raise InputError("there are no files; hidden files and subfolders are not read")
+        names = _wanted(spec, names)
+    except InputError as error:
+        _check_listed(dataset, live)
+        raise InputError(f"{dataset}, as the running workers hold it: {error}") from None
+    if not spec.file_names:  # Nothing else would show that files are missing.
+        _check_listed(dataset, live)
+    for name in names:
+        if fault := union.faults.get(union.file_names[name]):
+            failure = fault[0](f"file {name!r} of {dataset} {fault[1]}")
+            failure.file = name
+            raise failure
+    return names, [union.keys[union.file_names[name]] for name in names]
+
+
+def _wanted(spec: pb.Open, names: list[str]) -> list[str]:
+    """The names that the job asks for, matched as they are to a client's own folder."""
+    given = spec.linear.demands
+    shape = given.rows, len(spec.file_names) or given.columns or len(names)
+    outline = Demands(csr_array(shape), REAL, None, tuple(spec.file_names) or None)
+    wanted = files_for(outline, names, len(names))
+    return names if wanted is None else [names[at] for at in wanted]
+
+
+def _check_listed(dataset: str, live: Sequence[Listing]) -> None:
+    for listing in live:
+        if listing.problem:
+            raise JobError(f"{dataset} on worker {listing.worker}: {listing.problem}")

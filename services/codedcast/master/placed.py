@@ -1,0 +1,171 @@
+"""Weighted sums of a dataset's files, which only the workers that hold them can evaluate."""
+
+import functools
+from collections import defaultdict
+
+import numpy as np
+
+from codedcast.errors import Error, InputError
+from codedcast.fields import CHECKED_INTEGERS, Array, Field
+from codedcast.master.cohort import Cohort
+from codedcast.master.holders import Placement
+from codedcast.master.hosted import HostedJob
+from codedcast.master.invited import InvitedJob
+from codedcast.master.mixes import SumAttempt
+from codedcast.master.prepared import Prepared, Share
+from codedcast.master.sums import SumJob
+from codedcast.master.task import Task
+from codedcast.planning.limits import Limits
+from codedcast.planning.placement import plan_on_placement
+from codedcast.planning.plan import Plan
+from codedcast.planning.storage import check_plan, plan_from_bytes
+from codedcast.wire import pb
+
+
+class PlacedAttempt(SumAttempt):
+    """An attempt whose transmissions each belong to a worker that holds their files."""
+
+    sender_of: list[str]
+    """For each transmission, the address of the worker that the plan gave it to."""
+    may_code: bool
+    """False where coding has failed a check for these users."""
+
+    def tasks_for(
+        self, shares: list[Share], *, repair: bool, only: dict[int, list[str]] | None = None
+    ) -> list[Task]:
+        tasks = [self._task(share, repair, only) for share in shares]
+        for task, share in zip(tasks, shares, strict=True):
+            task.held = task.inputs
+            if len(share.transmissions):
+                task.preferred = self.sender_of[share.transmissions[0]]
+        return tasks
+
+    def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:
+        shares = _shares(self.prepared, self.sender_of, np.array(sorted(lacked_by)))
+        return self.tasks_for(shares, repair=True, only=lacked_by)
+
+    def unfinished_tasks(self) -> list[Task]:
+        return list(self._tasks)
+
+
+def _shares(prepared: Prepared, sender_of: list[str], transmissions: Array) -> list[Share]:
+    """One share for each worker, in which each server's transmissions lie together."""
+    by_server = np.argsort(prepared.plan.server_of[transmissions], kind="stable")
+    runs = defaultdict(list)
+    for transmission in transmissions[by_server].tolist():
+        runs[sender_of[transmission]].append(transmission)
+    return [prepared.share(np.array(run)) for run in runs.values()]
+
+
+def _workers_for(plan: Plan, holds: Array) -> Array:
+    """A holder for each server of a plan that the caller gave."""
+    chosen, load = [], np.zeros(len(holds))
+    for server in range(plan.server_count):
+        files = np.unique(plan.encoding[np.flatnonzero(plan.server_of == server)].indices)
+        able = np.flatnonzero(holds[:, files].all(axis=1))
+        if not len(able):
+            raise InputError(f"no worker holds all the files of the plan's server {server}")
+        chosen.append(able[load[able].argmin()])
+        load[chosen[-1]] += 1
+    return np.array(chosen, np.int64)
+
+
+class PlacedJob(SumJob):
+    """It plans for the placement, and plans again if a lost holder's task fits no other worker."""
+
+    def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
+        assign, keys = super().assignment(files)
+        assign.dataset = self.spec.dataset
+        return assign, keys
+
+    def _plan(self, cohort: Cohort, saved: bytes) -> None:
+        dtype = "<c8" if cohort.demands.dtype.kind == "c" else ""
+        self._place(cohort, self.field, dtype, 0, saved=saved, coded=True)
+
+    def _serve_uncoded(self, cohort: Cohort, field: Field, dtype: str, tries: int) -> None:
+        self._place(cohort, field, dtype, tries, coded=False)
+
+    def _start(
+        self, cohort: Cohort, prepared: Prepared, shares: list[Share], dtype: str, tries: int
+    ) -> None:
+        """Shares that were cut with no regard to the holders are of no use, so this plans anew."""
+        self._place(cohort, prepared.field, dtype, tries, coded=tries == 1)
+
+    def _place(
+        self,
+        cohort: Cohort,
+        field: Field,
+        dtype: str,
+        tries: int,
+        *,
+        coded: bool,
+        saved: bytes = b"",
+    ) -> None:
+        demands = cohort.demands
+        plain = "broadcast" if field is CHECKED_INTEGERS else "unicast"
+        scheme = self.spec.scheme if coded else plain
+        # Finishing matters more to a repair than the number of servers does.
+        limits = self.limits if coded else Limits(self.limits.capacity)
+
+        def prepare(placement: Placement) -> tuple[Prepared, list[str], list[Share]]:
+            if saved:
+                plan = plan_from_bytes(saved)
+                check_plan(plan, demands, field)
+                worker_of = _workers_for(plan, placement.holds)
+            else:
+                plan, worker_of = plan_on_placement(
+                    demands, field, limits, placement.holds, coded=coded, scheme=scheme
+                )
+            _ = plan.alternatives  # They are slow too, so they are worked out here.
+            prepared = Prepared(plan, demands, field)
+            sender_of = [placement.workers[row].address for row in worker_of[plan.server_of]]
+            return prepared, sender_of, _shares(prepared, sender_of, np.arange(plan.rate))
+
+        def start(made: tuple[Prepared, list[str], list[Share]]) -> None:
+            prepared, sender_of, shares = made
+            if not tries:
+                self._note_plan(prepared.plan, len(shares))
+            attempt = PlacedAttempt(self, cohort, prepared, dtype, tries)
+            attempt.sender_of, attempt.may_code = sender_of, coded
+            self.attempts[attempt.id] = attempt
+            attempt.start(shares)
+
+        def fail(error: Error, file: int) -> None:
+            self.blaming(file, error)
+            needs = cohort.needs(file)
+            if not (self.keeps_going and needs.any()):
+                self.end(error)
+                return
+            if not needs.all():
+                self._place(cohort.select(~needs), field, dtype, tries, coded=coded)
+            self.fail_users(cohort.users[needs].tolist(), error)
+
+        # With no weights at all, the first file is evaluated to learn the shape of the zeros.
+        self.holders.when_held(
+            np.unique(demands.indices) if demands.nnz else np.zeros(1, np.int64),
+            lambda placement: self.compute(functools.partial(prepare, placement), start, slow=True),
+            fail,
+        )
+
+    def tick(self) -> None:
+        super().tick()
+        for attempt in list(self.attempts.values()) if self.dispatcher.has_unplaced(self) else ():
+            if isinstance(attempt, PlacedAttempt) and not all(
+                self.holders.of(task.held) for task in attempt.unfinished_tasks()
+            ):
+                self._start_again(attempt)
+
+    def _start_again(self, attempt: PlacedAttempt) -> None:
+        self.holders.count_loss()
+        cohort, field = attempt.cohort.select(attempt.unfinished), attempt.prepared.field
+        attempt.leave_out(attempt.unfinished.copy())
+        dtype, tries = attempt.evidence.dtype, attempt.tries or 1
+        self._place(cohort, field, dtype, tries, coded=attempt.may_code)
+
+
+class PlacedHostedJob(PlacedJob, HostedJob):
+    """A client's own job on a dataset."""
+
+
+class PlacedInvitedJob(PlacedJob, InvitedJob):
+    """A job of user services on a dataset."""

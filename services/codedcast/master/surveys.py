@@ -1,0 +1,250 @@
+"""Hold back a job on a dataset until the workers have said which files they have."""
+
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+
+from codedcast.data.datasets import NEEDS_FUNCTION, check_dataset_name
+from codedcast.data.names import listed
+from codedcast.errors import Error, InputError, JobError, JobTimeoutError
+from codedcast.master.listings import Listing, choose_files
+from codedcast.master.pool import Pool, Worker
+from codedcast.master.records import Records
+from codedcast.runtime.machine import Effects, Retry, outcome_of
+from codedcast.wire import pb
+from codedcast.wire.addresses import label_of, owner_of
+from codedcast.wire.blobs import content_key
+from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
+from codedcast.wire.packet import MalformedError, Packet
+from codedcast.wire.problems import to_problem
+
+_MOST_INLINE_FILES = 2000
+_REMEMBERED_JOBS = 64
+Files = tuple[list[str], list[bytes]]
+
+
+@dataclass
+class _Holder:
+    """What the master knows of one worker's copy of one dataset."""
+
+    worker: Worker
+    since: float
+    retry: Retry
+    asked: int = 0
+    answered: int = 0
+    """The serials of the latest survey, and of the latest that the worker has answered."""
+    listing: Listing | None = None
+    digest: bytes = b""
+
+
+@dataclass
+class _Pending:
+    """A job that waits for listings which are newer than its `Open`."""
+
+    client: str
+    opening: Packet
+    serial: int
+    since: float
+    choosing: bool = False
+
+
+class Surveys:
+    """Owns the listings of all datasets, and the jobs that wait for them. The master has one."""
+
+    def __init__(
+        self,
+        effects: Effects,
+        pool: Pool,
+        records: Records,
+        serials: Iterator[int],
+        take_in: Callable[[str, Packet], None],
+    ) -> None:
+        """`take_in` gets each `Open` once its files have been filled in."""
+        self._effects, self._pool, self._records = effects, pool, records
+        self._serials, self._take_in = serials, take_in
+        self._holders: dict[str, dict[str, _Holder]] = {}
+        self._pending: dict[str, _Pending] = {}
+        # A client sends its `Open` again after it has uploaded the params.
+        self._chosen: LRUCache[tuple[str, str], Files] = LRUCache(_REMEMBERED_JOBS)
+
+    def on_open(self, client: str, opening: Packet) -> None:
+        spec: pb.Open = opening.header
+        if files := self._chosen.get((client, spec.job)):
+            self._take_in(client, _filled(opening, *files))
+        elif spec.job not in self._pending:
+            pending = _Pending(client, opening, next(self._serials), self._effects.uptime)
+            self._pending[spec.job] = pending
+            self._refusing(pending, self._admit)
+
+    def status(self, sender: str, job: str) -> pb.Status | None:
+        pending = self._pending.get(job)
+        if not pending or owner_of(sender) != owner_of(pending.client):
+            return None
+        return pb.Status(job=job, state=pb.Status.WAITING, listing=True, waiting_for=["workers"])
+
+    def on_listing(self, sender: str, packet: Packet) -> None:
+        answer: pb.Listing = packet.header
+        holder = self._holders.get(answer.dataset, {}).get(sender)
+        if not holder or not holder.answered < answer.serial <= holder.asked:
+            return
+        if answer.HasField("files"):
+            try:
+                holder.listing = Listing.unpack(label_of(sender), answer.files)
+            except ValueError as error:
+                raise MalformedError("a listing's names and keys do not match") from error
+            holder.digest = answer.digest
+            holder.worker.datasets[answer.dataset] = frozenset(holder.listing.keys.values())
+        if answer.digest == holder.digest:
+            holder.answered = answer.serial
+            self._advance_all()
+
+    def tick(self) -> None:
+        """New holders are surveyed at once, so that the jobs that are running can use them."""
+        self._find_holders()
+        for dataset, holders in list(self._holders.items()):
+            live = self._live(dataset)
+            for holder in live:
+                if holder.answered < holder.asked and holder.retry.is_due():
+                    self._send_survey(dataset, holder)
+            for address, holder in list(holders.items()):
+                if address not in self._pool.workers and _is_replaced(holder, live):
+                    del holders[address]
+            if not holders:
+                del self._holders[dataset]
+        self._advance_all()
+
+    def _find_holders(self) -> None:
+        for address, worker in self._pool.workers.items():
+            for offer in worker.heartbeat.datasets:
+                holders = self._holders.setdefault(offer.name, {})
+                if address not in holders or holders[address].worker is not worker:
+                    holders[address] = _Holder(worker, self._effects.uptime, Retry(self._effects))
+                    self._ask(offer.name, holders[address], next(self._serials))
+
+    def _is_live(self, holder: _Holder) -> bool:
+        worker = holder.worker
+        return self._pool.workers.get(worker.address) is worker and not worker.heartbeat.leaving
+
+    def _live(self, dataset: str) -> list[_Holder]:
+        return list(filter(self._is_live, self._holders.get(dataset, {}).values()))
+
+    def _ask(self, dataset: str, holder: _Holder, serial: int) -> None:
+        holder.asked = serial
+        holder.retry.reset()
+        self._send_survey(dataset, holder)
+
+    def _send_survey(self, dataset: str, holder: _Holder) -> None:
+        survey = pb.Survey(dataset=dataset, serial=holder.asked, known=holder.digest)
+        self._effects.send(holder.worker.address, survey, urgent=True)
+
+    def _refusing(self, pending: _Pending, step: Callable[[_Pending], None]) -> None:
+        job = pending.opening.header.job
+        if job in self._records.endings:  # It has been cancelled.
+            self._pending.pop(job, None)
+            return
+        try:
+            step(pending)
+        except Error as error:
+            self._pending.pop(job, None)
+            status = pb.Status(job=job, state=pb.Status.FAILED, problem=to_problem(error))
+            self._records.announce_ending(pending.client, status)
+
+    def _admit(self, pending: _Pending) -> None:
+        spec: pb.Open = pending.opening.header
+        check_open(spec)
+        check_dataset_name(spec.dataset)
+        if not spec.functions:
+            raise InputError(NEEDS_FUNCTION)
+        if len(self._pending) > MOST_ACTIVE_JOBS:
+            raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
+        self._find_holders()
+        for holder in self._live(spec.dataset):
+            if holder.asked < pending.serial:
+                self._ask(spec.dataset, holder, pending.serial)
+
+    def _advance_all(self) -> None:
+        for pending in list(self._pending.values()):
+            self._refusing(pending, self._advance)
+
+    def _advance(self, pending: _Pending) -> None:
+        spec, uptime = pending.opening.header, self._effects.uptime
+        if spec.timeout and uptime - pending.since > spec.timeout:
+            raise JobTimeoutError(
+                f"the job timed out after {spec.timeout:g} s, while it waited for the workers to "
+                f"list dataset {spec.dataset!r}"
+            )
+        live = self._live(spec.dataset)
+        if not live and not self._may_wait(pending):
+            known = [name for name in self._holders if self._live(name)]
+            files = f", so none holds {listed(spec.file_names[:])}" if spec.file_names else ""
+            raise InputError(
+                f"no running worker offers dataset {spec.dataset!r}{files}; they offer "
+                f"{listed(known) or 'none'}. Start one with `--data {spec.dataset}=FOLDER`"
+            )
+        answered = all(holder.answered >= pending.serial for holder in live)
+        if pending.choosing or not (live and answered) or uptime < self._pool.complete_from:
+            return
+        pending.choosing = True
+        holders = self._holders[spec.dataset].values()
+        listings = [it.listing for it in live if it.listing]
+        gone = [it for it in holders if not self._is_live(it) and not _is_replaced(it, live)]
+        work = functools.partial(
+            choose_files, spec, listings, [it.listing for it in gone if it.listing]
+        )
+
+        def finish(chosen: Future[Files]) -> None:
+            self._refusing(pending, functools.partial(self._finish, chosen))
+
+        if sum(len(it.keys) for it in listings) > _MOST_INLINE_FILES:
+            self._effects.compute(work, finish)
+        else:
+            finish(outcome_of(work))
+
+    def _may_wait(self, pending: _Pending) -> bool:
+        """Whether there is still time for a holder to start, or to reach a new master."""
+        settings, resumed = self._effects.settings, pending.opening.header.resumed
+        longest = settings.outage if resumed else settings.first_worker
+        return self._effects.uptime - pending.since <= longest
+
+    def _finish(self, chosen: Future[Files], pending: _Pending) -> None:
+        spec: pb.Open = pending.opening.header
+        pending.choosing = False
+        filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
+        # A job that an earlier master began must go on with the same files.
+        if spec.dataset_digest and not (
+            filled and filled.header.dataset_digest == spec.dataset_digest
+        ):
+            if self._may_wait(pending):
+                return
+            chosen.result()
+            raise JobError(f"the files of dataset {spec.dataset!r} changed while the job ran")
+        self._chosen[pending.client, spec.job] = chosen.result()
+        del self._pending[spec.job]
+        if filled:
+            self._take_in(pending.client, filled)
+
+
+def _is_replaced(departed: _Holder, live: list[_Holder]) -> bool:
+    """Whether jobs should stop missing the files of a holder that has gone.
+
+    That is so once others have all its files, a newer holder has some, or all holders are newer.
+    """
+    newer = [it for it in live if it.since >= departed.worker.heard]
+    if not departed.listing or len(newer) == len(live):
+        return True
+    names = departed.listing.keys.keys()
+    others = [it.listing.keys for it in live if it.listing]
+    if all(any(name in keys for keys in others) for name in names):
+        return True
+    return any(it.listing and not names.isdisjoint(it.listing.keys) for it in newer)
+
+
+def _filled(opening: Packet, names: list[str], keys: list[bytes]) -> Packet:
+    spec = pb.Open()
+    spec.CopyFrom(opening.header)
+    spec.file_names[:], spec.dataset_keys[:] = names, keys
+    spec.dataset_digest = content_key("\0".join(names).encode() + b"".join(keys))
+    return Packet(spec, opening.payload)
