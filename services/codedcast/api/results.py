@@ -13,10 +13,49 @@ from codedcast.fields import Array
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES
 from codedcast.wire import pb
 
+# A job that was shorter than this has no time to account for.
+_LEAST_ITEMIZED_SECONDS = 1
+_MOST_ITEMIZED, _MOST_NAMED = 32, 3
+
 
 def _size(count: int) -> str:
     power = min((len(str(count)) - 1) // 3, 4)
     return f"{count / 1000**power:.4g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+@dataclass(frozen=True)
+class WorkerShare:
+    """What one worker did for a job, and how fast. The shares are fractions of the whole job."""
+
+    evaluations: int
+    transmitted_bytes: int
+    seconds: float
+    evaluation_share: float
+    byte_share: float
+    evaluations_per_second: float
+    bytes_per_second: float
+
+    def __str__(self) -> str:
+        if not (self.evaluations or self.transmitted_bytes):
+            return f"nothing in {self.seconds:.3g} s"
+        return (
+            f"{self.evaluation_share:.0%} of evaluations ({self.evaluations_per_second:,.3g}/s), "
+            f"{self.byte_share:.0%} of bytes ({_size(round(self.bytes_per_second))}/s), "
+            f"in {self.seconds:.3g} s"
+        )
+
+
+def _unpack_share(share: pb.WorkerShare, total: pb.Counts) -> WorkerShare:
+    evaluations, sent, seconds = share.evaluations, share.transmitted_bytes, share.seconds
+    return WorkerShare(
+        evaluations,
+        sent,
+        seconds,
+        evaluation_share=evaluations / (total.evaluations or 1),
+        byte_share=sent / (total.transmitted_bytes or 1),
+        evaluations_per_second=evaluations / seconds if seconds else 0.0,
+        bytes_per_second=sent / seconds if seconds else 0.0,
+    )
 
 
 @dataclass(frozen=True)
@@ -41,6 +80,8 @@ class Report:
     """Why this plan was chosen, where no limits were given."""
     declined: tuple[str, ...]
     """The invited users who chose not to take part."""
+    shares: dict[str, WorkerShare]
+    """By the worker's name, with the one that worked longest first."""
 
     def _best_uncoded(self) -> str:
         rates = {
@@ -55,6 +96,16 @@ class Report:
         return f"; the best uncoded scheme, {best}, would send {rates[best]:,} ({size})"
 
     def __str__(self) -> str:
+        """The summary, and a line for each worker if the job took a second or more."""
+        lines = [self.summary]
+        if self.seconds >= _LEAST_ITEMIZED_SECONDS:
+            lines += [f"  worker {name}: {share}" for name, share in self.shares.items()]
+        if (more := len(lines) - 1 - _MOST_ITEMIZED) > 0:
+            lines[-more:] = [f"  and {more:,} more"]
+        return "\n".join(lines)
+
+    @property
+    def summary(self) -> str:
         repairs = f" and {self.retransmissions:,} repairs" if self.retransmissions else ""
         aim = ", chosen for speed" if self.reason else ""
         return (
@@ -86,6 +137,10 @@ def unpack_report(report: pb.Report) -> Report:
         "alternatives": dict(sorted(report.alternatives.items())),
         "reason": report.reason,
         "declined": tuple(report.declined),
+        "shares": {
+            name: _unpack_share(share, report.counts)
+            for name, share in sorted(report.shares.items(), key=lambda it: -it[1].seconds)
+        },
     }
     if report.scheme not in SHUFFLE_SCHEMES:
         return Report(**common)
@@ -132,7 +187,7 @@ class Result(Mapping[Any, Any]):
         return listed(self._listed) or "nothing"
 
     def __repr__(self) -> str:
-        return f"<Result for {self._names()}. {self.report}>"
+        return f"<Result for {self._names()}. {self.report.summary}>"
 
 
 @dataclass(frozen=True)
@@ -143,6 +198,10 @@ class Status:
     function: str
     waiting_for: tuple[str, ...]
     """Users by name, or "workers"."""
+    busy_workers: tuple[str, ...]
+    """The workers that a running job waits for, with the one that is furthest behind first."""
+    silent_workers: tuple[str, ...]
+    """Those of them that have missed their heartbeats."""
     evaluated: int
     to_evaluate: int
     error: str | None
@@ -161,8 +220,16 @@ class Status:
                 else f"for {listed(self.waiting_for)}"
             )
         if self.state == "running":
-            return f"{self.evaluated:,} of {self.to_evaluate:,} evaluations"
-        return str(self.report) if self.state == "done" else self.error or ""
+            return f"{self.evaluated:,} of {self.to_evaluate:,} evaluations{self._awaited()}"
+        return self.report.summary if self.state == "done" else self.error or ""
+
+    def _awaited(self) -> str:
+        named, more = self.busy_workers[:_MOST_NAMED], len(self.busy_workers) - _MOST_NAMED
+        if not named:
+            return ""
+        names = ", ".join(it + " (silent)" * (it in self.silent_workers) for it in named)
+        others = f" and {more:,} more" if more > 0 else ""
+        return f"; waiting for worker{'s' * (len(named) > 1)} {names}{others}"
 
     def __str__(self) -> str:
         return f"{self.job} {self.state}" + (f": {self.detail}" if self.detail else "")
@@ -174,6 +241,8 @@ def unpack_status(status: pb.Status) -> Status:
         state=pb.Status.State.Name(status.state).lower(),
         function=status.function,
         waiting_for=tuple(status.waiting_for),
+        busy_workers=tuple(status.busy_workers),
+        silent_workers=tuple(status.silent_workers),
         evaluated=status.evaluated,
         to_evaluate=status.to_evaluate,
         error=status.problem.text or None,

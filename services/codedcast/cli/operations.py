@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from codedcast.api.results import Status
 
 _WATCH_SECONDS = 0.5
-_DETAIL_WIDTH = 70
+_DETAIL_WIDTH = 90
 _PATIENCE_SECONDS = 3
 
 

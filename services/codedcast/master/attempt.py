@@ -13,6 +13,7 @@ import numpy as np
 
 from codedcast.errors import JobError
 from codedcast.master.dispatch import MOST_SHORTAGES, Dispatcher
+from codedcast.master.pool import Worker
 from codedcast.master.task import Task
 from codedcast.runtime.machine import Effects, Retry
 from codedcast.wire import pb
@@ -70,6 +71,10 @@ class Attempt:
 
     def check(self) -> None:
         """Called once, when every task has reported and before the first verdict."""
+
+    def awaited_workers(self) -> list[Worker]:
+        """Those that it waits for although they run no task of its."""
+        return []
 
     def verdict(self, receiver: str, serial: int) -> Header:
         raise NotImplementedError

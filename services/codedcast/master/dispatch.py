@@ -122,12 +122,12 @@ class Dispatcher:
         return self._shipper.size_of(keys)
 
     def awaited_workers(self, job: Owner) -> list[Worker]:
-        """Those that run the job's tasks. The silent come first, then the furthest behind."""
+        """Those that run the job's tasks, with the one that has most files left first."""
         left: dict[Worker, int] = defaultdict(int)
         for entry in self._of_job.get(job, {}).values():
             for copy in entry.copies.values():
-                left[copy.worker] += len(entry.task.assign.files.data) // 4 - entry.evaluated
-        return sorted(left, key=lambda it: (not it.silent, -left[it]))
+                left[copy.worker] += entry.task.assign.mix.weights.rows - entry.evaluated
+        return sorted(left, key=lambda it: -left[it])
 
     def evaluated(self, job: Owner) -> int:
         """The evaluations that the job's unfinished tasks have made so far."""

@@ -198,7 +198,11 @@ class Job(Generic[A]):
         starved = self.lacks_workers() or self.holders.is_waiting
         waiting_for = self.awaited_users() or (["workers"] if starved else [])
         evaluated = self.report.counts.evaluations + self.dispatcher.evaluated(self)
-        busy = self.dispatcher.awaited_workers(self)
+        awaited = (it for attempt in self.attempts.values() for it in attempt.awaited_workers())
+        busy = sorted(
+            dict.fromkeys([*self.dispatcher.awaited_workers(self), *awaited]),
+            key=lambda it: not it.silent,
+        )
         return pb.Status(
             job=self.id,
             state=pb.Status.WAITING if waiting_for else pb.Status.RUNNING,
