@@ -11,7 +11,7 @@ import numpy as np
 
 from codedcast.fields.base import Array
 from codedcast.planning.cancellation import check_cancelled
-from codedcast.planning.factors import with_values
+from codedcast.planning.factors import ceil_div, with_values
 from codedcast.planning.problem import Problem
 from codedcast.planning.structure import pattern_order
 
@@ -19,10 +19,9 @@ TALLEST = 32
 FURTHER_TILE = 0.95
 """The share of its first tile that another tile in the same strip must cover."""
 
-_PANEL_LINES = 512  # how many files a user has in a panel on average, and the other way round
-_LONGEST_SIDE = 4096
+_SHORT_SIDE, _LONG_SIDE = 768, 4096
 _SPARE_CANDIDATES = 16
-_SEEDS = 48
+_SEEDS = 32
 
 
 class Clusters(NamedTuple):
@@ -41,11 +40,13 @@ def search_panels(problem: Problem) -> Clusters:
     label = np.full(problem.matrix.nnz + 1, -1)
     transposed: list[bool] = []
     worths: list[float] = []
-    side = min(_LONGEST_SIDE, _PANEL_LINES / problem.fill)
+    sides = sorted(
+        (_SHORT_SIDE, _LONG_SIDE), reverse=bool(problem.matrix.shape[0] > problem.matrix.shape[1])
+    )
     # Lines with like patterns go in the same panel, so that few clusters are cut in two.
     down, across = (
-        np.array_split(pattern_order(view), int(np.ceil(view.matrix.shape[0] / side)))
-        for view in (problem, problem.transpose)
+        np.array_split(pattern_order(view), ceil_div(view.matrix.shape[0], side))
+        for view, side in zip((problem, problem.transpose), sides, strict=True)
     )
     for panel in (numbers[users][:, files].toarray() for users in down for files in across):
         left = panel > 0
