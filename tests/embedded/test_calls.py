@@ -163,3 +163,15 @@ def test_the_command_takes_params_for_each_file(tmp_path):
     words = "run weights.csv --files files.npz --per-file own.json --out out.npz --function"
     cli(*words.split(), "operator:mul", cwd=tmp_path)
     assert np.load(Path(tmp_path, "out.npz"))["ana"].tolist() == [410]
+
+
+@pytest.mark.parametrize("view", [False, True])
+def test_a_large_reused_buffer_is_copied_before_the_next_call(run, view):
+    buffer = np.empty(1 << 19)
+
+    def refill(value):
+        buffer[:] = value
+        return buffer[:] if view else buffer
+
+    result = np.asarray(run(np.eye(12), range(12), refill, capacity=4))
+    assert (result == np.arange(12)[:, None]).all()

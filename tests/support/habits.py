@@ -3,6 +3,7 @@
 
 import functools
 import itertools
+import os
 import random
 import time
 from pathlib import Path
@@ -110,3 +111,8 @@ def nap(file, params):
     Path(params["folder"], f"{file}").touch()
     time.sleep(params["seconds"])
     return 1.0
+
+
+@codedcast.subfunction
+def setting(name):
+    return int(os.environ[name])

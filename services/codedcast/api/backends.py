@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -50,6 +51,8 @@ _EMBEDDED = Settings(
 
 
 class Backend(Protocol):
+    """What a cluster needs of the place where its jobs run."""
+
     client: ClientService
     services: Sequence[Service]
     """Those that the client needs beside it."""
@@ -68,10 +71,12 @@ def _check_callable(function: object) -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Embedded:
+    """A master, a gateway and workers in this process. They last as long as their cluster."""
+
     def __init__(self, workers: int | None, data: object = None) -> None:
         from codedcast.execution.threads import ThreadRunners
         from codedcast.gateway.machine import GatewayMachine

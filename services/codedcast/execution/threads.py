@@ -2,11 +2,14 @@
 
 import contextlib
 import itertools
+import sys
 import time
 import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from codedcast.execution.blas import one_blas_thread
 from codedcast.execution.calls import Calls, seed_of
@@ -35,9 +38,14 @@ _LONG_CALL_SECONDS, _TIMED_CALLS = 0.06, 3
 # Calls this short are worth moving only in great numbers, even to an idle helper.
 _SHORT_CALL_SECONDS = 0.003
 _SLICE_SECONDS = 0.01
-_LARGEST_PACKED_EARLY = 8 << 20
+_LARGEST_PACKED_EARLY, _LARGE_OUTPUT_BYTES = 8 << 20, 1 << 20
 # The code of functions whose calls were short the last time. Packing them would be wasted.
 _quick = weakref.WeakSet[object]()
+
+
+def _owns_much(output: Any) -> bool:
+    is_large = type(output) is np.ndarray and output.nbytes > _LARGE_OUTPUT_BYTES
+    return is_large and output.flags.owndata and not weakref.getweakrefcount(output)
 
 
 class SharedFunction:
@@ -126,6 +134,10 @@ class _Execution:
             self._durations.append(seconds := now() - started)
             if seconds > _LEAST_GAIN * _CALL_SECONDS:
                 self._measure(shared, call, output)
+                # Nothing can change a large array that only this variable refers to.
+                alone = object()
+                if _owns_much(output) and sys.getrefcount(output) == sys.getrefcount(alone):
+                    self._release()
             yield output
             del output  # The next one can then have its memory.
 
