@@ -22,6 +22,8 @@ PARTS = (
     "throughput",
     "choice",
     "embedded",
+    "rounds",
+    "busy",
     "kernels",
     "startup",
     "checks",
