@@ -1,6 +1,6 @@
 """Workers on narrow uplinks, and the same limits for all.
 
-Our users are separate services that save their results, and are private unless a row says otherwise.
+Our users are separate services that save their results. They are private unless a row says so.
 A peer's users share one client.
 """
 

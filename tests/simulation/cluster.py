@@ -22,7 +22,7 @@ class Cluster:
         """By job and user. Like the journal, this outlives any process."""
         self.everyone = []
         self._numbers = itertools.count()
-        self._decodings, self._roles_in = {}, {}
+        self._decodings, self._codes, self._roles_in = {}, {}, {}
         self._banished = set()
         world.watchers.append(self._check_privacy)
         self.start_master()
@@ -101,6 +101,7 @@ class Cluster:
         for worker in self.live(Worker):
             files = {key for job in self.jobs.values() for key in job.request.blobs}
             held[f"{worker.address}'s tasks"] = worker.machine.tasks or worker.runs
+            held[f"{worker.address}'s mixes"] = worker.machine.mixes.jobs()
             held[f"{worker.address}'s blobs"] = (
                 worker.store.jobs or {*worker.store._blobs, *worker.store._partials} - files
             )
@@ -146,7 +147,9 @@ class Cluster:
     def _check_privacy(self, _sender, to, packet):
         header = packet.header
         if isinstance(header, pb.Assign) and header.HasField("mix"):
-            self._check_mixes(header)
+            self._check_mixes(header.mix.attempt, header.mix.audiences)
+        elif isinstance(header, pb.Grant):
+            self._check_mixes(header.attempt, header.audiences)
         for address in to:
             if role_of(address) != USER:
                 continue
@@ -160,7 +163,14 @@ class Cluster:
             if isinstance(header, pb.Decoding | pb.Verdict):
                 own = self.jobs[header.job].users.index(owner_of(address))
                 assert unpack_vector(header.users).tolist() == [own], "leak: another user's row"
-            if isinstance(header, pb.Decoding):
+            if isinstance(header, pb.Decoding) and header.terms:
+                self._codes[header.attempt, address] = set(header.codes)
+            elif isinstance(header, pb.Chunk) and (header.attempt, address) in self._codes:
+                assert header.code in self._codes[header.attempt, address], "leak: another tile"
+            elif isinstance(header, pb.Recipes):
+                rows = [unpack_vector(it.rows).tolist() for it in header.recipes]
+                assert rows == [[0]] * len(rows), "leak: other users' weights"
+            elif isinstance(header, pb.Decoding):
                 weights = unpack_matrix(header.weights)
                 assert weights.shape[1] == 1, "leak: other users' weights"
                 assert weights.data.all(), "leak: a transmission that is of no use to its user"
@@ -181,9 +191,9 @@ class Cluster:
         text = str(packet.header) if isinstance(packet.header, pb.Invitation | pb.Release) else ""
         assert not [name for name in secret if re.search(rf"\b{name}\b", text)], "leak: a name"
 
-    def _check_mixes(self, assign):
+    def _check_mixes(self, attempt, audiences):
         """No attempt serves both kinds of user."""
-        addresses = [address for it in assign.mix.audiences for address in it.addresses]
-        roles = self._roles_in.setdefault(assign.mix.attempt, set())
+        addresses = [address for it in audiences for address in it.addresses]
+        roles = self._roles_in.setdefault(attempt, set())
         roles.update(map(role_of, addresses))
         assert len(roles) <= 1, "leak: a shared user is coded with a private one"

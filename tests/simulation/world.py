@@ -35,6 +35,8 @@ class World:
         self.nodes = {}
         self.numbers = itertools.count()
         self.weather = None
+        self.narrow = False
+        """Whether workers have narrow uplinks, and jobs are of the kind that is striped."""
         self.latency = 0.002, 0.02
         self.watchers = []
         """Each is called with the sender, the recipients and the packet of every publish."""

@@ -7,6 +7,7 @@ import numpy as np
 from cachetools import FIFOCache
 
 from codedcast.decoding.decoder import Decoder
+from codedcast.decoding.stripes import StripeDecoder
 from codedcast.errors import JobError
 from codedcast.fields import Array
 from codedcast.runtime.machine import Effects
@@ -46,6 +47,7 @@ class Receiver:
         self.messages: dict[tuple[str, type], Callable[[str, Packet], None]] = {
             (MASTER, pb.Decoding): self._on_decoding,
             (WORKER, pb.Chunk): self._on_chunk,
+            (MASTER, pb.Recipes): self._on_chunk,
             (MASTER, pb.Verdict): self._on_verdict,
         }
 
@@ -64,7 +66,7 @@ class Receiver:
         known = decoding.attempt in self._decoders or decoding.attempt in self._receipts
         if known or not self._wants(decoding.job):
             return
-        decoder = Decoder(decoding)
+        decoder = (StripeDecoder if decoding.terms else Decoder)(decoding, self._allocate)
         for attempt, older in list(self._decoders.items()):
             if older.job == decoder.job and np.isin(older.users, decoder.users).all():
                 del self._decoders[attempt]

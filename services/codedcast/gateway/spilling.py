@@ -26,7 +26,8 @@ class SpillingAllocator:
             place, array = "disk", _on_disk(shape, dtype, size)
         self._count(place, size)
         weakref.finalize(array, self._count, place, -size)
-        return np.asarray(array)
+        # NumPy cannot shrink an array that is watched, and a view tells the sums not to try.
+        return np.asarray(array)[...]
 
     def _count(self, place: str, size: int) -> None:
         self._bytes[place] += size

@@ -18,6 +18,7 @@ from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool
 from codedcast.master.records import Records
 from codedcast.master.shipping import Shipper
+from codedcast.master.striping.attempt import StripedAttempt
 from codedcast.master.sums import SumJob
 from codedcast.release import __version__
 from codedcast.runtime.machine import Every, Machine, Tick
@@ -99,6 +100,7 @@ class MasterMachine(Machine):
             (GATEWAY, pb.Receipt): self._on_receipt,
             (USER, pb.Receipt): self._on_receipt,
             (WORKER, pb.Heartbeat): self._on_heartbeat,
+            (WORKER, pb.Served): self._on_served,
             (WORKER, pb.Need): lambda sender, it: self.dispatcher.on_need(sender, it.header),
             (WORKER, pb.Outcome): lambda sender, it: self.dispatcher.on_outcome(sender, it.header),
         }
@@ -169,6 +171,11 @@ class MasterMachine(Machine):
         jobs = [job for job in worker.heartbeat.jobs if job not in self.jobs]
         if tasks or jobs:
             self.effects.send(sender, pb.Drop(tasks=tasks, jobs=jobs))
+
+    def _on_served(self, sender: str, packet: Packet) -> None:
+        job = self.jobs.get(packet.header.job)
+        if job and isinstance(attempt := job.attempts.get(packet.header.attempt), StripedAttempt):
+            self._step(job, lambda: attempt.on_served(sender, packet.header))
 
     def _on_open(self, sender: str, packet: Packet) -> None:
         name = packet.header.job

@@ -34,10 +34,14 @@ class Supervisor(Owner, Protocol):
     effects: Effects
     dispatcher: Dispatcher
     file_count: int
+    report: pb.Report
     to_evaluate: int
     tolerance: float
 
     def workers(self) -> list[Worker]: ...
+
+    def has_worker(self, address: str) -> bool:
+        """Whether the worker is alive, even if it is leaving."""
 
     def fresh_attempt_id(self) -> int: ...
 
@@ -123,11 +127,14 @@ class SumAttempt(Attempt):
                 checked=self.prepared.needs_checks,
             )
         )
-        if self.job.tolerance and self.prepared.needs_checks:
-            precision = self.job.tolerance * self.prepared.precisions[share.transmissions]
-            assign.mix.precision.CopyFrom(pack_vector(precision))
+        self._set_precision(assign.mix, share.transmissions)
         done = functools.partial(self._absorb, share)
         return Task(self.job, assign, inputs, done, share.files, raw_bytes(share.weights.data))
+
+    def _set_precision(self, mix: pb.Mix, transmissions: Array) -> None:
+        if self.job.tolerance and self.prepared.needs_checks:
+            precision = self.job.tolerance * self.prepared.precisions[transmissions]
+            mix.precision.CopyFrom(pack_vector(precision))
 
     def _audiences(
         self, transmissions: Array, only: dict[int, list[str]] | None

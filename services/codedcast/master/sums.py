@@ -17,6 +17,8 @@ from codedcast.master.outputs import output_keys
 from codedcast.master.plans import Measurement, Plans
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.records import Records
+from codedcast.master.striping.attempt import StripedAttempt
+from codedcast.master.striping.choice import Striping, may_stripe, striping_for
 from codedcast.planning import timing
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
@@ -74,6 +76,9 @@ class SumJob(Job[SumAttempt]):
         """Jobs with the same function, files and size of params should cost about the same."""
         named = tuple((it.name, it.version) for it in self.functions)
         return named, content_key(b"".join(self.files)), self.params_bytes
+
+    def has_worker(self, address: str) -> bool:
+        return address in self._pool.workers
 
     def measured(self, measurement: Measurement) -> None:
         # Outputs from the cache say nothing about what the function costs.
@@ -162,10 +167,16 @@ class SumJob(Job[SumAttempt]):
         attempt: SumAttempt
         if can_balance(self.spec, prepared, tries):
             attempt = BalancedAttempt(self, cohort, prepared, dtype, self.limits)
+        elif may_stripe(self.spec) and (striping := self._striping(prepared.plan)):
+            attempt = StripedAttempt(self, cohort, prepared, dtype, tries, striping)
         else:
             attempt = SumAttempt(self, cohort, prepared, dtype, tries)
         self.attempts[attempt.id] = attempt
         attempt.start(shares)
+
+    def _striping(self, plan: Plan) -> Striping | None:
+        size = self._plans.measurements.get(self._cost_key, Measurement()).vector_bytes
+        return striping_for(plan, self.workers(), self.limits.servers, size)
 
     def _note_plan(self, plan: Plan, workers: int) -> None:
         report = self.report

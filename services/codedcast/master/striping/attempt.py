@@ -180,9 +180,10 @@ class StripedAttempt(SumAttempt):
             self._solve(self._schedule.skip(number), sent)
 
     def on_served(self, worker: str, served: pb.Served) -> None:
-        self.job.add_counts(pb.Counts(transmitted_bytes=served.bytes))
         link = self._schedule.links.get(worker)
         grant = link and link.answer(served.serial, self.effects.uptime, served.bytes)
+        counts = pb.Counts(transmitted_bytes=served.bytes)
+        self.job.credit(worker, counts, grant.seconds if grant else 0)
         if grant and served.lacking:
             self._lose(worker)
         elif grant:

@@ -58,6 +58,8 @@ class Grant:
     parts: list[Part] = field(default_factory=list)
     size: int = 0
     """Of all its parts, in elements."""
+    seconds: float = 0.0
+    """How long it took the link, once it has been answered."""
 
 
 class Link:
@@ -124,10 +126,11 @@ class Link:
                     self.queue.append(part)
         if not (self.in_hand and self.in_hand[0].serial == serial):
             return None
-        seconds, grant = now - self.busy_since, self.in_hand.popleft()
+        self.in_hand[0].seconds = now - self.busy_since
+        grant = self.in_hand.popleft()
         if grant.size:
             self._recent_size = _FADING * self._recent_size + grant.size
-            self._recent_seconds = _FADING * self._recent_seconds + seconds
+            self._recent_seconds = _FADING * self._recent_seconds + grant.seconds
             self.rate = self._recent_size / max(self._recent_seconds, 1e-6)
             self._latency = min(self._latency, now - grant.at)
             self._total += grant.size
