@@ -19,6 +19,7 @@ PARTS = (
     "rivals",
     "narrow",
     "loopback",
+    "balancing",
     "throughput",
     "choice",
     "embedded",

@@ -13,12 +13,13 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
 from codedcast.storage.library import DurableStore
-from codedcast.tasks.order import Progress, Run, files_in
+from codedcast.tasks.order import Progress, Run
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, escape
+from codedcast.wire.arrays import unpack_vector
 from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
 
 
@@ -135,8 +136,10 @@ class Worker(Node):
         """The most seconds between two emissions."""
         self.call_seconds = 0
         """The most seconds that a call of a mix takes. With none, its tasks can't be trimmed."""
+        self.cost_of = lambda _file: 1
+        """By the job's number for a file, how many times longer its call takes."""
         self.least_share = 1
-        """A call takes at least this share of that."""
+        """A call takes at least this share of its most."""
         self.link_rates = [0]
         self.before_report = lambda: None
         self.runs, self._progress, self._started = {}, {}, {}
@@ -163,20 +166,25 @@ class Worker(Node):
             # A call can't wait for simulated time, so the files are claimed first, at their pace.
             claimed = []
             own.claims.positions, own.claims.pace = lambda _: iter(claimed), shown.claims.pace
-            self._claim(task, emissions, shown.claims.positions(files_in(run.assign)), claimed)
+            files = unpack_vector(run.assign.files)
+            positions = shown.claims.positions(len(files))
+            self._claim(task, emissions, ((it, files[it]) for it in positions), claimed)
         else:
             self._proceed(task, emissions)
 
     def _claim(self, task, emissions, positions, claimed):
         if self.runs.get(task) is not emissions:
             return
-        if (position := next(positions, None)) is None:
+        position, file = next(positions, (None, None))
+        if position is None:
             self._progress[task].end_calls()
             self._proceed(task, emissions)
             return
         claimed.append(position)
         self._progress[task].begin_call(position)
-        seconds = self.call_seconds * self.world.random.uniform(self.least_share, 1)
+        seconds = (
+            self.call_seconds * self.cost_of(file) * self.world.random.uniform(self.least_share, 1)
+        )
         self.later(seconds, self._claim, task, emissions, positions, claimed)
 
     def _proceed(self, task, emissions):
@@ -192,7 +200,7 @@ class Worker(Node):
             header.seconds = self.world.now - self._started[task]
             if header.HasField("mixed"):
                 # Real time would spoil a replay.
-                header.mixed.seconds_evaluating = self.pace + self.call_seconds * header.mixed.files
+                header.mixed.seconds_evaluating = header.seconds if self.call_seconds else self.pace
             self.before_report()
         else:
             self._proceed(task, emissions)

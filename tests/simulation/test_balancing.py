@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import heapq
 import random
 from collections import Counter, defaultdict
 
@@ -23,13 +24,14 @@ CALL = 0.2
 class Fleet:
     """One job whose users want every file, on workers whose calls take the given times."""
 
-    def __init__(self, call_seconds, files=48, users=4, seed=0, **options):
+    def __init__(self, call_seconds, files=48, users=4, seed=0, costs=None, **options):
         rng, size = random.Random(1), (files, (3,), 1)
         draw = functools.partial(Uncoded, rng, "job", (), "steady", "float64", size, **options)
         self.job = next(job for job in iter(draw, None) if len(job.weights) == users)
         self.world = World(seed, Settings())
         self.world.latency = 0.002, 0.003
         self.cluster = Cluster(self.world, [self.job])
+        self._costs = costs or [1] * files
         self.workers = [self.add_worker(seconds) for seconds in call_seconds]
         self.assigned = defaultdict(dict)
         self.world.watchers.append(self._note_assign)
@@ -38,6 +40,7 @@ class Fleet:
     def add_worker(self, call_seconds):
         worker = self.cluster.start_worker()
         worker.pace, worker.call_seconds = 0.001, call_seconds
+        worker.cost_of = self._costs.__getitem__
         return worker
 
     def _note_assign(self, _sender, to, packet):
@@ -84,6 +87,24 @@ def test_a_healthy_fleet_sends_only_what_was_planned(fleet, workers, files):
     report = fleet([CALL * speeds.uniform(0.9, 1.1) for _ in range(workers)], files).run()
     assert (report.counts.transmissions, report.counts.retransmissions) == (report.rate, 0)
     assert report.counts.evaluations == files
+
+
+def one_by_one(costs, workers):
+    """The seconds that it takes if each file goes to the first worker that is free."""
+    ends = [0] * workers
+    for cost in costs:
+        heapq.heapreplace(ends, ends[0] + cost)
+    return max(ends)
+
+
+UNEVEN = {
+    "costly first": lambda _, files: [2] * (files // 3) + [0.08] * (files - files // 3),
+    "costly last": lambda _, files: [0.08] * (files - files // 3) + [2] * (files // 3),
+    "falling": lambda _, files: [3 * 0.85**file + 0.02 for file in range(files)],
+    "rising": lambda _, files: [0.05 + 1.5 * file / files for file in range(files)],
+    "long tail": lambda rng, files: [min(0.3 * rng.paretovariate(1.2), 4) for _ in range(files)],
+    "few costly": lambda rng, files: [rng.choice([0.05] * 4 + [2]) for _ in range(files)],
+}
 
 
 def test_workers_that_join_are_used(fleet):
