@@ -5,7 +5,6 @@ import math
 from collections.abc import Hashable
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import CHECKED_INTEGERS, Array, Field, parse_field
@@ -23,7 +22,6 @@ from codedcast.planning import timing
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
 from codedcast.planning.planner import make_plan
-from codedcast.planning.storage import check_plan, plan_from_bytes
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.blobs import content_key
@@ -131,11 +129,9 @@ class SumJob(Job[SumAttempt]):
             if for_time:
                 prepared, reason = plans.fastest(demands, field, costs)
             elif saved:
-                load = functools.partial(_load, saved, demands, field)
-                prepared = plans.made(demands, field, content_key(saved), load)
+                prepared = plans.saved(demands, field, saved)
             else:
-                how = self.limits, self.spec.scheme
-                prepared = plans.made(demands, field, how, lambda: make_plan(demands, field, *how))
+                prepared = plans.limited(demands, field, self.limits, self.spec.scheme)
             _ = prepared.plan.alternatives  # They are slow too, so they are worked out here.
             split = 1 if for_time or self.limits.servers else _spread(prepared.plan, costs)
             return prepared, prepared.shares(count, split), reason
@@ -223,12 +219,6 @@ class SumJob(Job[SumAttempt]):
             if (unfinished & ~needs).any():
                 self._plan(cohort.select(unfinished & ~needs), b"")
             self.fail_users(cohort.users[unfinished & needs].tolist(), error)
-
-
-def _load(saved: bytes, demands: csr_array, field: Field) -> Plan:
-    plan = plan_from_bytes(saved)
-    check_plan(plan, demands, field)
-    return plan
 
 
 def _spread(plan: Plan, costs: timing.Costs) -> int:
