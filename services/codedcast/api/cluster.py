@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 from codedcast.api import requests
 from codedcast.api.backends import Backend, Embedded, Function, Remote, broker_transport
 from codedcast.api.job import Job
+from codedcast.api.overview import Overview, unpack_overview
 from codedcast.api.results import Status, unpack_status
 from codedcast.api.user import User
 from codedcast.client.machine import Submit
@@ -247,12 +248,11 @@ class Cluster:
 
     def jobs(self) -> list[Status]:
         """This account's active jobs, then the last few that ended."""
-        return [unpack_status(status) for status in self.overview().jobs]
+        return self.overview().jobs
 
-    def overview(self) -> pb.Overview:
-        """The master's release, its workers and their functions."""
-        overview: pb.Overview = self._ask(pb.Query())
-        return overview
+    def overview(self) -> Overview:
+        """The master's release, its workers, their functions and datasets, and the jobs."""
+        return unpack_overview(self._ask(pb.Query()))
 
     def cancel(self, job: str) -> Status:
         """Cancel a job by its id, and give its state afterwards."""

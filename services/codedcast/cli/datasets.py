@@ -1,4 +1,4 @@
-"""Datasets on the command line: the options that name them, and the lines that list them."""
+"""The options that name datasets."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,7 +12,6 @@ from codedcast.errors import InputError
 
 if TYPE_CHECKING:
     from codedcast.storage.datasets import DatasetSource
-    from codedcast.wire import pb
 
 
 def _as_files(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,26 +53,3 @@ def open_sources(given: Sequence[str]) -> "dict[str, DatasetSource]":
             raise InputError(f"--data names the dataset {name!r} twice")
         sources[name] = DatasetSource(location)
     return sources
-
-
-def offers_in(overview: "pb.Overview") -> list[dict[str, Any]]:
-    """A row for each worker's part of each dataset, as of the worker's latest scan."""
-    rows: list[dict[str, Any]] = [
-        {
-            "dataset": offer.name,
-            "worker": worker.name,
-            "files": offer.files if offer.HasField("files") else None,
-            "bytes": offer.size,
-            "problem": offer.problem or None,
-        }
-        for worker in overview.workers
-        for offer in worker.datasets
-    ]
-    return sorted(rows, key=lambda row: (row["dataset"], row["worker"]))
-
-
-def describe(row: dict[str, Any]) -> str:
-    state = row["problem"] or "being listed"
-    if row["files"] is not None:
-        state = f"{row['files']:,} files, {row['bytes']:,} bytes"
-    return f"{row['dataset']} on worker {row['worker']}: {state}"

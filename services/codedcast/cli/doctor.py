@@ -8,12 +8,11 @@ import click
 
 import codedcast
 from codedcast.cli import options
-from codedcast.cli.datasets import describe, offers_in
 from codedcast.cli.output import show
 from codedcast.errors import BrokerError, Error
 
 if TYPE_CHECKING:
-    from codedcast.wire import pb
+    from codedcast.api.overview import Overview
 
 _CHECKS = ("broker", "login", "master", "workers", "datasets", "versions")
 
@@ -63,25 +62,25 @@ def _findings(url: str, ca_file: str | None) -> Iterator[_Finding]:
         yield _Finding("workers", None, "only a client's account can list them")
 
 
-def _cluster_findings(overview: "pb.Overview") -> Iterator[_Finding]:
+def _cluster_findings(overview: "Overview") -> Iterator[_Finding]:
     yield _Finding("master", True, f"runs codedcast {overview.release}")
     workers = overview.workers
-    functions = [function for worker in workers for function in worker.functions]
-    counts = Counter(function.name for function in functions)
+    functions = [function for worker in workers for function in worker.functions.items()]
+    counts = Counter(name for name, _ in functions)
     listed = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
     none = "none is running; start one with `codedcast worker`"
     yield _Finding("workers", bool(workers), f"{len(workers)}, with {listed}" if workers else none)
-    offers = offers_in(overview)
-    usable = not any(offer["problem"] for offer in offers)
-    yield _Finding("datasets", usable, "; ".join(map(describe, offers)) or "none is offered")
+    offers = overview.datasets
+    usable = not any(offer.problem for offer in offers)
+    yield _Finding("datasets", usable, "; ".join(map(str, offers)) or "none is offered")
     versions = defaultdict(set)
     versions["codedcast"] = {
         codedcast.__version__,
         overview.release,
         *(it.release for it in workers),
     }
-    for function in functions:
-        versions[function.name].add(function.version)
+    for name, version in functions:
+        versions[name].add(version)
     mismatches = [*overview.mismatches] + [
         f"{name} runs as {' and '.join(sorted(seen))}"
         for name, seen in versions.items()

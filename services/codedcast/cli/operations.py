@@ -9,7 +9,7 @@ import click
 
 import codedcast
 from codedcast.cli import options
-from codedcast.cli.datasets import describe, files_options, offers_in
+from codedcast.cli.datasets import files_options
 from codedcast.cli.options import option
 from codedcast.cli.output import show
 from codedcast.errors import InputError
@@ -99,11 +99,10 @@ def status(job: str | None, broker: str, ca_file: str | None, watch: bool, as_js
     shown = None
     with codedcast.connect(broker, ca_file=ca_file) as cluster:
         while True:
-            statuses = [cluster.status(job)] if job else cluster.jobs()
-            first = statuses[0] if job else None
+            first, overview = (cluster.status(job), None) if job else (None, cluster.overview())
+            statuses, offers = (overview.jobs, overview.datasets) if overview else ([], [])
             last = not watch or (first and (first.ended or first.state == "unknown"))
-            offers = [] if job else offers_in(cluster.overview())
-            lines = [f"dataset {describe(offer)}" for offer in offers]
+            lines = [f"dataset {offer}" for offer in offers]
             text = "\n".join([str(first or _table(statuses)), *lines])
             if last or (text != shown and not (as_json and job)):
                 if watch and not job and not as_json:

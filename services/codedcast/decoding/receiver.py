@@ -29,6 +29,12 @@ class Decoded(NamedTuple):
     verdict: pb.Verdict
 
 
+def _no_room(error: Exception) -> pb.Problem:
+    """NumPy's own message gives an array's shape, which would tell how many users there are."""
+    cause = f"on disk: {error.strerror}" if isinstance(error, OSError) else "in memory"
+    return to_problem(JobError(f"the result does not fit {cause}"))
+
+
 class Receiver:
     """The decoders of one node, by attempt. Its machine adds `messages` to its own."""
 
@@ -80,8 +86,7 @@ class Receiver:
                 self._effects.meter.count("deliveries", decoder.add(packet))
             except (MemoryError, OSError) as error:
                 del self._decoders[attempt]
-                problem = to_problem(JobError(f"the result does not fit in memory: {error}"))
-                self.confirm(pb.Receipt(job=decoder.job, attempt=attempt, problem=problem))
+                self.confirm(pb.Receipt(job=decoder.job, attempt=attempt, problem=_no_room(error)))
 
     def _on_verdict(self, _: str, packet: Packet) -> None:
         verdict: pb.Verdict = packet.header
@@ -118,6 +123,8 @@ class Receiver:
                     receipt.failures[user].CopyFrom(to_problem(outcome))
                 elif user in passed and isinstance(outcome, np.ndarray):
                     vectors[user] = outcome
-        except (ValueError, MemoryError, OSError) as error:
-            receipt.problem.CopyFrom(to_problem(error))
+        except (MemoryError, OSError) as error:
+            receipt.problem.CopyFrom(_no_room(error))
+        except ValueError:
+            receipt.problem.text = "the sums do not have the shape that the master gave"
         self._decoded(Decoded(vectors, receipt, verdict))
