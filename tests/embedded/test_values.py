@@ -69,6 +69,7 @@ OUTPUTS = {
     "repeated labels": lambda k: pd.Series(numbers(k, 3), ["b", "a", "b"]),
     "levels": levels,
     "nullable": lambda k: pd.Series([k + 0.5, None if k == 1 else 2], dtype="Float64"),
+    "arrow columns": lambda k: pd.DataFrame({"b": [k + 0.5], "a": [1.5]}, dtype="double[pyarrow]"),
     "frame": lambda k: pd.DataFrame(numbers(k, 4, 4), turned(k, DAYS), turned(k, REGIONS)),
     "mixed frame": lambda k: pd.DataFrame(
         {"z": numbers(k, 4, dtype="f4"), "a": numbers(k, 4, dtype=int)}, REGIONS
@@ -88,6 +89,32 @@ def test_each_user_gets_what_a_plain_loop_gives(run, name):
         result = run(WEIGHTS, range(5), OUTPUTS[name], **plan)
         for user, weights in enumerate(WEIGHTS):
             assert_same(result[user], weighted_sum(weights, outputs))
+
+
+def random_output(seed, k):
+    """The seed picks the structure, and the file picks the numbers and the order of the keys."""
+    random = np.random.default_rng(seed)
+
+    def node(depth):
+        kind = random.integers(3) if depth < random.integers(4) else None
+        if kind is None:
+            return OUTPUTS[random.choice(list(OUTPUTS))](k)
+        children = [node(depth + 1) for _ in range(random.integers(1, 4))]
+        if kind:
+            return (list, tuple)[kind - 1]([*children, None])
+        return dict(turned(k, list(zip(["b", 2, ("a", 1.5)], children, strict=False))))
+
+    return node(0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_trees_match_a_plain_loop(run, seed):
+    random = np.random.default_rng(seed)
+    weights = random.uniform(1, 2, (random.integers(1, 5), 5))
+    limits = dict(zip(["capacity", "fanout"], random.integers(1, 5, 2).tolist(), strict=True))
+    result = run(weights, range(5), lambda k: random_output(seed, k), **limits)
+    outputs = [random_output(seed, k) for k in range(5)]
+    assert_same(list(result.values()), [weighted_sum(own, outputs) for own in weights])
 
 
 @pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
@@ -190,14 +217,13 @@ def test_half_precision_is_summed_and_returned_in_single(run, dtype):
 
 @pytest.mark.parametrize("wrap", [dict, pd.DataFrame, lambda it: {"layers": list(it.values())}])
 def test_a_large_leaf_does_not_blur_a_small_one(run, wrap):
-    """The last user doesn't want file 0, whose small leaf is huge, though less so than the rest."""
+    """The last user doesn't want the two files whose small leaf is far larger than the others'."""
     weights = WEIGHTS.copy()
-    weights[2, 0] = weights[1, 4] = 0
+    weights[2, [0, 4]] = 0
 
     def leaves(k):
         return {"large": numbers(k, 4) * 1e20, "small": numbers(k, 4) * (1 if k % 4 else 1e15)}
 
-    weights[2, 4] = 0
     got = run(weights, range(5), lambda k: wrap(leaves(k)), **CODED)[2]
     small = got["layers"][1] if "layers" in got else got["small"]
     np.testing.assert_allclose(small, weights[2] @ [leaves(k)["small"] for k in range(5)], 1e-11)

@@ -1,6 +1,5 @@
 """Exact integers: coded modulo 2^61 − 1, or summed uncoded with a check for overflow."""
 
-
 import numpy as np
 
 from codedcast.fields.base import Allocate, Array, DType, Field, Sums
