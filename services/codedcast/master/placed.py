@@ -18,7 +18,8 @@ from codedcast.master.task import Task
 from codedcast.planning.limits import Limits
 from codedcast.planning.placement import plan_on_placement
 from codedcast.planning.plan import Plan
-from codedcast.planning.storage import check_plan, plan_from_bytes
+from codedcast.planning.validation import checked_plan
+from codedcast.storage.plans import plan_from_bytes
 from codedcast.wire import pb
 
 
@@ -109,8 +110,7 @@ class PlacedJob(SumJob):
 
         def prepare(placement: Placement) -> tuple[Prepared, list[str], list[Share]]:
             if saved:
-                plan = plan_from_bytes(saved)
-                check_plan(plan, demands, field)
+                plan = checked_plan(plan_from_bytes(saved), demands, field)
                 worker_of = _workers_for(plan, placement.holds)
             else:
                 plan, worker_of = plan_on_placement(

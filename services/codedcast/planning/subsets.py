@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from codedcast.fields import Array
-from codedcast.planning.schemes.windows import Code, Subset
+from codedcast.planning.windows import Code, Subset
 
 Slack = Callable[[Array, Array], Array]
 """From a decoding and its mixes, how much of its allowed error each user has left in each leaf."""

@@ -8,8 +8,8 @@ import pytest
 
 from codedcast.fields import parse_field
 from codedcast.planning.checks import CodeBound
-from codedcast.planning.schemes.windows import codes_of
 from codedcast.planning.subsets import Subsets
+from codedcast.planning.windows import codes_of
 from tests.unit.planning.oracle import planned, random_dense
 
 # Users, files, capacity and fanout: one tile, tiles with several mixes for each server, several

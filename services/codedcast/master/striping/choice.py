@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from codedcast.master.pool import Worker
 from codedcast.planning.plan import Plan
-from codedcast.planning.schemes.windows import Code, codes_of
+from codedcast.planning.windows import Code, codes_of
 from codedcast.wire import pb
 
 # A vector that the slowest link sends within this time is not worth another worker's evaluations.

@@ -11,7 +11,7 @@ from codedcast.master.mixes import Supervisor
 from codedcast.master.pool import Worker, place
 from codedcast.master.striping.roles import Dealer, Post
 from codedcast.master.task import Task
-from codedcast.planning.schemes.windows import Code, Subset
+from codedcast.planning.windows import Code, Subset
 from codedcast.wire import pb
 
 # More roles than this, or than twice the plan's, add little speed and much work for the master.

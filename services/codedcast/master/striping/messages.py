@@ -8,7 +8,7 @@ import numpy as np
 from codedcast.fields import Array
 from codedcast.master.cohort import Cohort
 from codedcast.master.striping.links import Stripe
-from codedcast.planning.schemes.windows import Code
+from codedcast.planning.windows import Code
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 

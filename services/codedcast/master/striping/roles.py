@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from codedcast.planning.schemes.windows import Code, Role
+from codedcast.planning.windows import Code, Role
 
 
 class Post(NamedTuple):
