@@ -22,6 +22,7 @@ PARTS = (
     "balancing",
     "throughput",
     "choice",
+    "replanning",
     "embedded",
     "rounds",
     "busy",
