@@ -14,12 +14,14 @@ from codedcast.master.invited import InvitedJob
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mapreduce import MapReduceJob
 from codedcast.master.participants import Participants
+from codedcast.master.placed import PlacedHostedJob, PlacedInvitedJob
 from codedcast.master.plans import Plans
 from codedcast.master.pool import Pool
 from codedcast.master.records import Records
 from codedcast.master.shipping import Shipper
 from codedcast.master.striping.attempt import StripedAttempt
 from codedcast.master.sums import SumJob
+from codedcast.master.surveys import Surveys
 from codedcast.release import __version__
 from codedcast.runtime.machine import Every, Machine, Tick
 from codedcast.runtime.metrics import Meter
@@ -71,6 +73,7 @@ class MasterMachine(Machine):
         effects, serials = self.effects, itertools.count(first_id)
         self._records, self._saved_jobs = Records(effects, journal), list(journal.open_jobs())
         self._intake = Intake(effects, files, self._records, self._admit)
+        self._surveys = Surveys(effects, self.pool, self._records, serials, self._intake.on_open)
         shipper = Shipper(effects, files, serials, self._intake.discard)
         self.dispatcher = Dispatcher(effects, self.pool, shipper, serials)
         # Users see these ids, and consecutive ones would show how much other users are served.
@@ -101,6 +104,7 @@ class MasterMachine(Machine):
             (USER, pb.Receipt): self._on_receipt,
             (WORKER, pb.Heartbeat): self._on_heartbeat,
             (WORKER, pb.Served): self._on_served,
+            (WORKER, pb.Listing): self._surveys.on_listing,
             (WORKER, pb.Need): lambda sender, it: self.dispatcher.on_need(sender, it.header),
             (WORKER, pb.Outcome): lambda sender, it: self.dispatcher.on_outcome(sender, it.header),
         }
@@ -119,6 +123,7 @@ class MasterMachine(Machine):
     def _on_tick(self, _: Tick) -> None:
         if not self.connected:
             return
+        self._surveys.tick()
         self.dispatcher.tick()
         for job in list(self.jobs.values()):
             self._step(job, job.tick)
@@ -180,7 +185,7 @@ class MasterMachine(Machine):
     def _on_open(self, sender: str, packet: Packet) -> None:
         name = packet.header.job
         if name not in self.jobs and name not in self._records.endings:
-            self._intake.on_open(sender, packet)
+            (self._surveys if packet.header.dataset else self._intake).on_open(sender, packet)
             return
         status = self._status(sender, name)
         if status.state == pb.Status.UNKNOWN:
@@ -205,11 +210,12 @@ class MasterMachine(Machine):
             return MapReduceJob(*common, spec)
         if spec.linear.users:
             return self._invited_job(client, spec)
-        return HostedJob(*common, opening, self._plans)
+        return (PlacedHostedJob if spec.dataset else HostedJob)(*common, opening, self._plans)
 
     def _invited_job(self, client: str, spec: pb.Open) -> InvitedJob:
         peers = self.participants.directory, self.participants.gateways
-        job = InvitedJob(self._scheduling, self._records, client, spec, self._plans, *peers)
+        kind = PlacedInvitedJob if spec.dataset else InvitedJob
+        job = kind(self._scheduling, self._records, client, spec, self._plans, *peers)
         self.participants.add(job)
         return job
 
@@ -228,7 +234,9 @@ class MasterMachine(Machine):
         )
         if job and sender == job.client:
             job.client_heard = self.effects.uptime
-        return status if status and self._may_see(sender, owner) else pb.Status(job=name)
+        if status and self._may_see(sender, owner):
+            return status
+        return self._surveys.status(sender, name) or pb.Status(job=name)
 
     def _on_query(self, sender: str, packet: Packet) -> None:
         for name in packet.header.jobs:
@@ -244,6 +252,7 @@ class MasterMachine(Machine):
                 name=label_of(worker.address),
                 release=worker.heartbeat.release,
                 functions=worker.heartbeat.functions,
+                datasets=worker.heartbeat.datasets,
             )
             for worker in self.pool.eligible(())
         ]
@@ -258,9 +267,10 @@ class MasterMachine(Machine):
     def _on_cancel(self, sender: str, packet: Packet) -> None:
         name, cancelled = packet.header.job, JobCancelledError("the job was cancelled")
         job = self.jobs.get(name)
+        is_opening = packet.header.opening or self._surveys.status(sender, name)
         if job and self._may_see(sender, job.owner):
             self._step(job, lambda: job.end(cancelled))
-        elif not job and packet.header.opening and name not in self._records.endings:
+        elif not job and is_opening and name not in self._records.endings:
             status = pb.Status(job=name, state=pb.Status.CANCELLED, problem=to_problem(cancelled))
             self._records.announce_ending(sender, status)
         self.effects.send(sender, self._status(sender, name))
