@@ -1,6 +1,7 @@
 """One attempt at MapReduce: map, shuffle and reduce tasks. Any blob that is lost is made again."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from codedcast.fields import Array
 from codedcast.master.attempt import Attempt, Phase, lacking_among
 from codedcast.master.job import Job
 from codedcast.master.pool import place
+from codedcast.master.takeovers import Takeovers
 from codedcast.master.task import Task
 from codedcast.planning.shuffle import Layout, Multicast, Shuffle, group_sizes, plan_shuffle
 from codedcast.wire import pb
@@ -49,6 +51,7 @@ class ShuffleAttempt(Attempt):
         self._sizes, self._form_of = np.zeros((2, job.file_count, layout.partitions), np.int64)
         self._forms: dict[str, int] = {}
         self._by_group = self._sizes
+        self._takeovers = Takeovers(job.dispatcher)
         self._coded = False
         self._multicasts: dict[bytes, Multicast] = {}
         self._heard_by: dict[int, list[bytes]] = defaultdict(list)
@@ -57,6 +60,13 @@ class ShuffleAttempt(Attempt):
     def start(self) -> None:
         tasks = [self._map_task(node, files) for node, files in enumerate(self._files_of) if files]
         self.run(tasks, self._plan_shuffle)
+
+    def tick(self) -> None:
+        super().tick()
+        # Workers in one process are equally fast, and none comes late.
+        if math.isfinite(self.effects.settings.straggler):
+            mapping = [task for task in self._tasks if task.assign.HasField("map")]
+            self._takeovers.consider(mapping, self._job.workers() if mapping else ())
 
     def _task(
         self,
@@ -68,6 +78,8 @@ class ShuffleAttempt(Attempt):
         def done(worker: str, outcome: pb.Outcome) -> None:
             if node is not None:
                 self._addresses[node] = worker
+            if files:
+                self._takeovers.note_finished(worker, len(files), outcome.seconds)
             absorb(outcome)
 
         assign.chunk_bytes = self.effects.settings.piece_bytes
