@@ -8,6 +8,7 @@ from codedcast.wire import pb
 from tests.simulation.cluster import Cluster
 from tests.simulation.jobs import STALE, Linear, MapReduce, Uncoded
 from tests.simulation.nodes import Gateway, User, Worker
+from tests.simulation.uplinks import Uplink
 from tests.simulation.world import LONGEST_DELAY, Weather, World
 
 # Every fault but a long outage is over before anybody's patience, so it excuses no failure.
@@ -16,6 +17,7 @@ SETTINGS = Settings(
 )
 _LONGEST_FAULT = 8.0
 _SHOWN = ("repairs", "trims")
+_UPLINK_RATES = 100, 300, 1000, 1e6
 _USERS = ("ann", "bob", "cy.d", "dee", "eve")
 
 
@@ -58,6 +60,13 @@ class Storm:
     def freeze_worker(self, seconds):
         if worker := self._any(Worker):
             worker.freeze(seconds)
+
+    def change_speed(self, _seconds):
+        if self._world.narrow and (worker := self._any(Worker)):
+            worker.uplink.rate = self._random.choice(_UPLINK_RATES)
+
+    def late_worker(self, _seconds):
+        start_worker(self._cluster)
 
     def freeze_anyone(self, seconds):
         self._any().freeze(seconds)
@@ -104,6 +113,18 @@ def start_worker(cluster, version="1"):
     worker.pace = rng.choice([0.02, 0.1, 0.4])
     worker.call_seconds, worker.least_share = rng.choice([0, 0.02, 0.1, 0.1, 0.5]), rng.random()
     worker.link_rates = [0, 400, 800, 1e9]
+    if cluster.world.narrow:
+        Uplink(worker, rng.choice(_UPLINK_RATES))
+
+
+def _striped_job(rng, name, _uncoded):
+    """Dense weights and limits, so that `auto` codes it and spare workers can help."""
+    users = rng.sample(_USERS, rng.randint(2, 5)) if rng.random() < 0.5 else ()
+    shape = rng.choice([(0,), (2,), (17,), (17,), (5, 6)])
+    job = Linear(rng, name, users, size=(rng.randint(3, 9), shape, rng.choice([0.8, 1, 1])))
+    job.request.spec.scheme, limits = "auto", job.request.spec.linear
+    limits.capacity, limits.fanout = rng.randint(2, 5), rng.randint(2, 5)
+    return job
 
 
 def _draw_job(rng, name, uncoded):
@@ -118,7 +139,7 @@ def _draw_job(rng, name, uncoded):
 def _populate(cluster):
     """Start the workers and users, and give the users who never come or who go for good."""
     world, rng = cluster.world, cluster.world.random
-    for _ in range(rng.choice([1, 2, 3, 3, 4, 4, 5, 14])):
+    for _ in range(rng.choice([4, 5, 7, 9, 14] if world.narrow else [1, 2, 3, 3, 4, 4, 5, 14])):
         start_worker(cluster)
     if rng.random() < 0.15:
         start_worker(cluster, STALE)
@@ -160,6 +181,9 @@ def _brew(cluster):
         (rng.choice(FAULTS), rng.uniform(0.5, window), _LONGEST_FAULT * rng.random() ** 2)
         for _ in range(rng.choice([0, 1, 2, 3, 4, 6, 9]))
     ]
+    for fault in ("change_speed", "freeze_worker", "late_worker") if world.narrow else ():
+        for _ in range(rng.randint(0, 2)):
+            faults.append((fault, rng.uniform(1.5, 5), rng.uniform(0, 4)))
     if rng.random() < 0.03:
         faults.append(("kill_master", rng.uniform(1.5, window), SETTINGS.outage + 10))
         for job in cluster.jobs.values():
@@ -181,9 +205,9 @@ def run_schedule(seed, watcher=None):
     world = World(seed, SETTINGS)
     rng = world.random
     world.watchers += [lambda *sent: watcher(world.now, *sent)] if watcher else []
-    jobs = [
-        _draw_job(rng, f"j{number}", is_uncoded(seed)) for number in range(rng.choice([1, 1, 2, 3]))
-    ]
+    world.narrow = seed % 5 == 3
+    draw = _striped_job if world.narrow else _draw_job
+    jobs = [draw(rng, f"j{number}", is_uncoded(seed)) for number in range(rng.choice([1, 1, 2, 3]))]
     sharing = rng.choice([0, 0.6, 0.6, 1])
     shared = [user for user in _USERS if rng.random() < sharing]
     programs = [user for user in _USERS if rng.random() < 0.3]
