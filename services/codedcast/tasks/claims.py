@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from codedcast.wire import pb
 
-_PASSED, _CLAIMED, _LIMIT, _OUTPUT_BYTES, _FIRST_CLAIM, _FIRST_AT, _SECOND_AT, _LATEST_AT = range(8)
+_PASSED, _CLAIMED, _LIMIT, _OUTPUT_BYTES, _FIRST_CLAIM = range(5)
+_FIRST_AT, _SECOND_AT, _LATEST_AT, _LONGEST = range(5, 9)
 # A task of more files claims several at a time, so that claims cost little beside tiny calls.
 _MOST_CLAIMS = 128
 
@@ -18,7 +19,7 @@ class Claims:
     before it reads the other's, so the limit that the worker reports is not below the task's end.
     """
 
-    BYTES = 64
+    BYTES = 72
 
     def __init__(self, memory: memoryview) -> None:
         self._cells = memory.cast("d")
@@ -42,10 +43,12 @@ class Claims:
             if stop > cells[_LIMIT]:
                 return
             yield range(start, stop)
-            cells[_LATEST_AT] = self.clock()
+            now = self.clock()
             if not start:
-                cells[_SECOND_AT] = cells[_LATEST_AT]
-            cells[_PASSED] = start = stop
+                cells[_SECOND_AT] = now
+            elif now - cells[_LATEST_AT] > cells[_LONGEST]:
+                cells[_LONGEST] = now - cells[_LATEST_AT]
+            cells[_LATEST_AT], cells[_PASSED], start = now, stop, stop
 
     def trim(self, keep: int) -> None:
         """End the task after `keep` files, or after those that it has claimed if they are more."""
@@ -60,7 +63,8 @@ class Claims:
 
     def pace(self) -> pb.Pace | None:
         """None before the first claim."""
-        passed, claimed, limit, size, first, first_at, second_at, latest_at = self._cells.tolist()
+        passed, claimed, limit, size, first, *times = self._cells.tolist()
+        first_at, second_at, latest_at, longest = times
         if not claimed:
             return None
         now = self.clock()
@@ -70,6 +74,7 @@ class Claims:
             limit=int(limit),
             first_seconds=(second_at if passed else now) - first_at,
             call_seconds=(latest_at - second_at) / (passed - first) if passed > first else 0,
+            longest_seconds=longest,
             age=now - latest_at,
             output_bytes=int(size),
         )

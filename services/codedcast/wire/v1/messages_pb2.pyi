@@ -656,7 +656,7 @@ class Heartbeat(_message.Message):
     def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., paces: _Optional[_Mapping[int, Pace]] = ...) -> None: ...
 
 class Pace(_message.Message):
-    __slots__ = ("passed", "claimed", "limit", "first_seconds", "call_seconds", "age", "output_bytes")
+    __slots__ = ("passed", "claimed", "limit", "first_seconds", "call_seconds", "age", "output_bytes", "longest_seconds")
     PASSED_FIELD_NUMBER: _ClassVar[int]
     CLAIMED_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
@@ -664,6 +664,7 @@ class Pace(_message.Message):
     CALL_SECONDS_FIELD_NUMBER: _ClassVar[int]
     AGE_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LONGEST_SECONDS_FIELD_NUMBER: _ClassVar[int]
     passed: int
     claimed: int
     limit: int
@@ -671,7 +672,8 @@ class Pace(_message.Message):
     call_seconds: float
     age: float
     output_bytes: int
-    def __init__(self, passed: _Optional[int] = ..., claimed: _Optional[int] = ..., limit: _Optional[int] = ..., first_seconds: _Optional[float] = ..., call_seconds: _Optional[float] = ..., age: _Optional[float] = ..., output_bytes: _Optional[int] = ...) -> None: ...
+    longest_seconds: float
+    def __init__(self, passed: _Optional[int] = ..., claimed: _Optional[int] = ..., limit: _Optional[int] = ..., first_seconds: _Optional[float] = ..., call_seconds: _Optional[float] = ..., age: _Optional[float] = ..., output_bytes: _Optional[int] = ..., longest_seconds: _Optional[float] = ...) -> None: ...
 
 class Trim(_message.Message):
     __slots__ = ("task", "keep")
