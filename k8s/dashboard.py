@@ -12,6 +12,7 @@ WIDTH = 24
 
 SENT = "codedcast_transmissions_total"
 RESENT = "codedcast_retransmissions_total"
+WORKER_BYTES = "codedcast_worker_sent_bytes_total"
 
 
 def planned(scheme: str) -> str:
@@ -139,6 +140,18 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
                 "messages set aside": rate("codedcast_malformed_messages_total"),
             },
             8,
+        ),
+    ],
+    "Each worker's uplink": [
+        graph(
+            "Share of the published bytes",
+            "percentunit",
+            {"{{worker}}": f"{rate(WORKER_BYTES, 'worker')} / scalar({rate(WORKER_BYTES)})"},
+        ),
+        graph(
+            "Observed speed",
+            "bps",
+            {"{{worker}}": "8 * max by (worker) (codedcast_worker_uplink_bytes_per_second)"},
         ),
     ],
     "Gateways and private users": [

@@ -28,6 +28,7 @@ COUNTERS = {
     "planned": 'codedcast_planned_transmissions_total{scheme="chosen"}',
     "deliveries": "codedcast_deliveries_total",
     "transmitted_bytes": "codedcast_transmitted_bytes_total",
+    "workers_bytes": "codedcast_worker_sent_bytes_total",
     "file_bytes": "codedcast_file_bytes_total",
     "broker_bytes": "rabbitmq_message_size_bytes_sum",
 }
@@ -113,7 +114,8 @@ def test_counts_agree_with_the_plan_and_with_the_broker(stack, workers):
     assert stack.values_of("codedcast_workers") == [workers]
     assert counted["transmissions"] == counted["planned"] == report.rate == RATE
     assert counted["deliveries"] == report.deliveries == 36
-    assert counted["transmitted_bytes"] == RATE * LENGTH
+    assert counted["transmitted_bytes"] == counted["workers_bytes"] == RATE * LENGTH
+    assert len(stack.values_of("codedcast_worker_uplink_bytes_per_second")) == workers
     overhead = counted["broker_bytes"] - counted["transmitted_bytes"] - counted["file_bytes"]
     assert 0 < overhead < LENGTH / 2  # One uncounted transmission would be twice this.
 

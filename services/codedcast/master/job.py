@@ -95,6 +95,7 @@ class Job(Generic[A]):
         share.evaluations += counts.evaluations
         share.transmitted_bytes += counts.transmitted_bytes
         share.seconds += seconds
+        self.effects.meter.credit_worker(label_of(worker), counts.transmitted_bytes)
 
     def await_files(self, keys: list[bytes]) -> bool:
         lost = sorted(set(keys).intersection(self.blobs()))

@@ -157,6 +157,8 @@ class MasterMachine(Machine):
         running = [job for job in jobs if job.begun]
         starved = sum(job.lacks_workers() for job in jobs if not job.begun)
         gauge("workers", len(self.pool.eligible(())))
+        workers = self.pool.workers.values()
+        self.effects.meter.list_workers((label_of(it.address), it.uplink_rate) for it in workers)
         gateways = self.participants.gateways.workers.values()
         gauge("gateways", sum(not it.heartbeat.standby for it in gateways))
         gauge("backlog", len(self.dispatcher.entries) + starved)

@@ -1,5 +1,7 @@
 """What services count. No job, chunk or user is ever a label, so the series stay few."""
 
+from collections.abc import Iterable
+
 COUNTERS: dict[str, tuple[str, ...]] = {
     "transmissions": ("Mixes that workers published for a plan",),
     "retransmissions": ("Mixes that workers published as repairs",),
@@ -37,6 +39,12 @@ class Meter:
         pass
 
     def gauge(self, name: str, value: float, label: str | None = None) -> None:
+        pass
+
+    def list_workers(self, speeds: Iterable[tuple[str, float]]) -> None:
+        """Give the name and the uplink's speed of each live worker. Others lose their series."""
+
+    def credit_worker(self, name: str, sent_bytes: int) -> None:
         pass
 
     def time_job(self, seconds: float) -> None:

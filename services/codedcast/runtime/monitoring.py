@@ -32,6 +32,14 @@ class PrometheusMeter(Meter):
             self._job_seconds = prometheus.Histogram(
                 "job_seconds", "From a job's opening to its end", buckets=_JOB_BUCKETS, **named
             )
+            # The master reports on the workers, since those at other sites can't be scraped.
+            self._sent = prometheus.Counter(
+                "worker_sent_bytes", "Payload that a live worker published", ["worker"], **named
+            )
+            self._speed = prometheus.Gauge(
+                "worker_uplink_bytes_per_second", "As observed, or 0", ["worker"], **named
+            )
+            self._workers: dict[str, float] = {}
 
     def _series(self, name: str, label: str | None) -> Any:
         return self._metrics[name].labels(label) if label else self._metrics[name]
@@ -41,6 +49,20 @@ class PrometheusMeter(Meter):
 
     def gauge(self, name: str, value: float, label: str | None = None) -> None:
         self._series(name, label).set(value)
+
+    def list_workers(self, speeds: Iterable[tuple[str, float]]) -> None:
+        before, self._workers = self._workers, dict(speeds)
+        for name in before.keys() - self._workers.keys():
+            self._sent.remove(name)
+            self._speed.remove(name)
+        for name, speed in self._workers.items():
+            if before.get(name) != speed:
+                self._sent.labels(name)  # A series that starts at 0 shows its first increase.
+                self._speed.labels(name).set(speed)
+
+    def credit_worker(self, name: str, sent_bytes: int) -> None:
+        if name in self._workers:
+            self._sent.labels(name).inc(sent_bytes)
 
     def time_job(self, seconds: float) -> None:
         self._job_seconds.observe(seconds)
