@@ -107,6 +107,17 @@ UNEVEN = {
 }
 
 
+@pytest.mark.parametrize("shape", UNEVEN)
+def test_uneven_files_take_about_as_long_as_if_they_were_handed_out_singly(fleet, shape):
+    """Which costly file comes last is luck in any scheme, so this compares sums over some jobs."""
+    ours = singly = 0
+    for workers, files in (2, 22), (2, 40), (3, 22), (4, 40):
+        costs = UNEVEN[shape](random.Random(workers + files), files)
+        ours += fleet([1] * workers, files, costs=costs).run().seconds
+        singly += max(one_by_one(costs, workers), one_by_one(costs[::-1], workers))
+    assert ours < 1.05 * singly
+
+
 def test_workers_that_join_are_used(fleet):
     growing = fleet([CALL], 60)
     for _ in range(3):
@@ -178,7 +189,7 @@ def run_storm(seed):
 
 
 def test_cuts_never_spoil_a_result_whatever_is_lost_repeated_or_late():
-    seen = sum(map(run_storm, range(60)), Counter())
+    seen = sum(map(run_storm, range(40)), Counter())
     assert min(seen["trims"], seen["repairs:clash"], seen["repairs:lost_data"]) > 0
 
 

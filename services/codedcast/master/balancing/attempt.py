@@ -97,7 +97,8 @@ class BalancedAttempt(SumAttempt):
             # A copy that never heard of a cut has finished, and others have the files beyond it.
             self.add([self._task(watch.share, repair=True, only=None)])
             return
-        self._balancer.note_outcome(worker, outcome)
+        self._balancer.note_pace(outcome.pace)
+        self._balancer.speeds.note_outcome(worker, outcome)
         if files < expected:
             watch.worker = next((it for it in self.job.workers() if it.address == worker), None)
             self._deal(watch, self._cut(watch, worker, files))
@@ -166,7 +167,8 @@ class BalancedAttempt(SumAttempt):
         fresh = max(_FRESH_SECONDS, self._balancer.age / 100)
         for watch in self._watches.values():
             is_stale = now - max(watch.heard, watch.asked) > fresh
-            if is_stale and (worker := self._sole_worker(watch)):
+            is_new = not (watch.pace or watch.unanswered)
+            if (is_stale or is_new) and (worker := self._sole_worker(watch)):
                 self._ask(watch, worker)
             awaits |= watch.unanswered == 1 and now - watch.asked <= _FRESH_SECONDS
         return awaits
@@ -204,7 +206,7 @@ class BalancedAttempt(SumAttempt):
         if not (found and watch.worker):
             return {}
         worker, seconds = found
-        self._balancer.note_slow(watch.worker, behind)
+        self._balancer.speeds.note_overtaken(watch.worker.address, behind)
         self._balancer.note_share(worker.address, watch.task, watch.share)
         self._dispatcher.copy(watch.task, worker)
         return {worker: seconds}

@@ -1,13 +1,13 @@
 """Decide when idle workers take over from a task that is behind, and which of them do."""
 
 import functools
-import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from codedcast.master.balancing.forecasts import Forecast, Offer, Speed, forecast, share_out
+from codedcast.master.balancing.forecasts import Forecast, Offer, share_out
+from codedcast.master.balancing.speeds import SLOW, Speeds
 from codedcast.master.mixes import Supervisor
 from codedcast.master.pool import Worker
 from codedcast.master.prepared import Prepared, Share
@@ -21,7 +21,6 @@ from codedcast.wire.parts import whole_of
 _LEAST_GAIN_SECONDS, _FIRST_GAIN, _LATER_GAIN = 0.05, 0.15, 0.02
 # A worker that will be free this soon is given files now, rather than a tick later.
 _SOON_SECONDS = 0.3
-_SLOW, _MUCH_SLOWER = 2, 3
 _MOST_HELPERS = 16
 
 Helpers = dict[Worker, float]
@@ -65,11 +64,8 @@ class Balancer:
         self._job, self._listeners, self._limits = job, prepared.plan.listeners, limits
         self._began = job.effects.uptime
         self._first_workers = set(job.workers())
-        self._speeds: dict[str, Speed] = {}
+        self.speeds = Speeds()
         self._shares: dict[str, dict[Task, Share]] = defaultdict(dict)
-        self._tried: set[str] = set()
-        """The workers that seemed slow, and were given one of another's files to make sure."""
-        self._overtaken: set[str] = set()
         self._output_bytes = 0
         self.has_moved = False
 
@@ -82,28 +78,7 @@ class Balancer:
 
     def note_pace(self, pace: pb.Pace) -> None:
         self._output_bytes = max(self._output_bytes, pace.output_bytes)
-
-    def note_outcome(self, worker: str, outcome: pb.Outcome) -> None:
-        speed, before = Speed.of(outcome), self._speeds.get(worker)
-        if before and _SLOW * speed.call_seconds < before.call_seconds:
-            self._tried.discard(worker)
-        self._overtaken.discard(worker)
-        self._note_speed(worker, speed)
-        self.note_pace(outcome.pace)
-
-    def note_slow(self, worker: Worker, behind: Forecast) -> None:
-        """Its task is being run again elsewhere, so it may never report its own speed."""
-        self._note_speed(worker.address, Speed(behind.call_seconds, behind.call_seconds))
-        self._overtaken.add(worker.address)
-
-    def _note_speed(self, worker: str, speed: Speed) -> None:
-        self._speeds[worker] = speed
-        self.__dict__.pop("_usual", None)
-
-    @functools.cached_property
-    def _usual(self) -> Speed:
-        speeds = list(self._speeds.values()) or [Speed(0, 0)]
-        return Speed(*map(statistics.median_low, zip(*speeds, strict=True)))
+        self.speeds.note_pace(pace)
 
     def _sending(self, worker: Worker, transmissions: int) -> float:
         return transmissions * self._output_bytes / self._rate(worker)
@@ -113,12 +88,14 @@ class Balancer:
 
     def forecasts(self, watches: list[Watch]) -> dict[Watch, Forecast]:
         """The task that will end last comes first."""
-        usual, made = self._usual, {}
+        made = {}
         for watch in watches:
             if watch.pace and watch.worker:
                 last_sums = int(np.diff(watch.share.weights.indptr[-2:])[0])
                 sending = self._sending(watch.worker, last_sums)
-                made[watch] = forecast(watch.pace, watch.evaluated, sending, usual)
+                made[watch] = self.speeds.forecast(
+                    watch.worker.address, watch.pace, watch.evaluated, sending
+                )
         return dict(sorted(made.items(), key=lambda it: -it[1].total))
 
     def _room(self, worker: Worker, watch: Watch) -> int:
@@ -137,25 +114,12 @@ class Balancer:
             return max(0, min(files, limits.capacity - sum(len(it.files) for it in own)))
         return files
 
-    def _offer(self, worker: Worker, behind: Forecast, room: int) -> Offer:
-        own, call_seconds = self._speeds.get(worker.address), behind.call_seconds
-        if own is None and self._is_slow_worker(behind):
-            own = self._usual
-        if self._needs_trial(worker.address, behind):
-            # Its own files may only have been costly, so it is tried on one of these.
-            return Offer(0, call_seconds, min(room, 1))
-        return Offer(0, own.call_seconds if own else call_seconds, room)
-
-    def _needs_trial(self, worker: str, behind: Forecast) -> bool:
-        own, is_known = self._speeds.get(worker), worker in self._tried or worker in self._overtaken
-        return own is not None and own.call_seconds > _SLOW * behind.call_seconds and not is_known
-
     def helpers(self, forecasts: dict[Watch, Forecast], idle: list[Worker]) -> Helpers:
         return dict.fromkeys(idle, 0.0) | {
             watch.worker: it.total
             for watch, it in forecasts.items()
             if watch.worker and len(watch.worker.tasks) == 1 and it.total < _SOON_SECONDS
-            if not (it.unclaimed or it.is_overdue or self._is_slow_worker(it))
+            if not (it.unclaimed or it.has_costly_files or self._is_slow_worker(it))
         }
 
     def _offers(self, watch: Watch, behind: Forecast, helpers: Helpers) -> dict[Worker, Offer]:
@@ -165,7 +129,7 @@ class Balancer:
             if len(offers) == _MOST_HELPERS:
                 break
             if worker is not watch.worker and (room := self._room(worker, watch)):
-                offer = self._offer(worker, behind, room)
+                offer = self.speeds.offer(worker.address, behind, room)
                 # It sends while the task does, so only a slower link delays the job.
                 delay = max(0, self._sending(worker, open_sums) - behind.sending)
                 offers[worker] = offer._replace(
@@ -186,29 +150,26 @@ class Balancer:
         last = next(iter(forecasts.values()))
         has_newcomer = not self._first_workers.issuperset(idle)
         share = _LATER_GAIN if has_newcomer else _FIRST_GAIN
-        if self.has_moved:
+        if self.has_moved or (self.speeds.are_files_uneven and self._limits == Limits()):
             return max(_LEAST_GAIN_SECONDS, _LATER_GAIN * self.age)
         least = max(_LEAST_GAIN_SECONDS, share * (self.age + last.total))
         if has_newcomer or self._is_slow_worker(last):
             return least
         if self._limits != Limits():
             # Whoever sets limits wants few bytes, so mere spare workers are no reason to add any.
-            usual = self._usual.call_seconds
-            if not usual or last.call_seconds < _SLOW * usual:
+            usual = self.speeds.usual.call_seconds
+            if not usual or last.call_seconds < SLOW * usual:
                 return None
         files = sum(it.unclaimed for it in forecasts.values())
         offers = [it.offer(files) for it in forecasts.values()]
-        offers += [self._offer(it, last, files) for it in idle]
+        offers += [self.speeds.offer(it.address, last, files) for it in idle]
         return least if last.computing - share_out(files, offers)[1] > least else None
 
     def _is_slow_worker(self, behind: Forecast) -> bool:
         """Whether all of a task's calls, or its link, are much slower than finished tasks' were."""
-        usual = self._usual
-        if behind.is_overdue or not usual.call_seconds:
-            return False
         if behind.sending > behind.computing:
-            return behind.sending > self.age
-        return behind.call_seconds > _MUCH_SLOWER * usual.call_seconds
+            return behind.sending > self.age and bool(self.speeds.usual.call_seconds)
+        return self.speeds.is_slow_worker(behind)
 
     def files_to_keep(
         self, watch: Watch, behind: Forecast, helpers: Helpers, least: float
@@ -229,13 +190,13 @@ class Balancer:
         self, watch: Watch, behind: Forecast, idle: list[Worker], least: float
     ) -> tuple[Worker, float] | None:
         """Who would run all of a slow worker's task again before that is done, and how soon."""
-        usual, files = self._usual, len(watch.share.files)
+        files = len(watch.share.files)
         if not self._is_slow_worker(behind):
             return None
 
         @functools.cache
         def seconds(worker: Worker) -> float:
-            call = self._speeds.get(worker.address, usual).call_seconds
+            call = self.speeds.call_seconds(worker.address)
             sending = self._sending(worker, len(watch.share.transmissions))
             return files * (call + self._shipping(worker, watch)) + sending
 
@@ -256,7 +217,8 @@ class Balancer:
         taken = min(files, sum(it.most_files for it in offers.values()))
         counts = share_out(taken, list(offers.values()))[0] if taken else []
         dealt = [(it.address, count) for it, count in zip(offers, counts, strict=False) if count]
-        self._tried.update(it for it, _ in dealt if self._needs_trial(it, behind))
+        for address, _ in dealt:
+            self.speeds.note_given(address, behind)
         if taken < files:
             dealt.append((watch.worker.address if watch.worker else "", files - taken))
         return dealt

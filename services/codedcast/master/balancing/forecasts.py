@@ -12,7 +12,7 @@ import numpy as np
 from codedcast.wire import pb
 
 # Any worker may stall for this long, so a shorter delay is no evidence of anything.
-_STALL_SECONDS = 0.2
+STALL_SECONDS = 0.2
 _LEAST_CALL_SECONDS = 1e-7
 _BISECTIONS = 48
 
@@ -47,8 +47,8 @@ class Forecast(NamedTuple):
     unclaimed: int
     sending: float
     """For the sums that it sends at the end."""
-    is_overdue: bool = False
-    """The running call is already much longer than the task's earlier ones."""
+    has_costly_files: bool = False
+    """Its worker has been much faster on other files."""
 
     @property
     def computing(self) -> float:
@@ -66,7 +66,7 @@ def forecast(pace: pb.Pace, evaluated: int, sending: float, usual: Speed) -> For
     """`usual` is the speed in the tasks that have finished."""
     running, unclaimed = max(1, pace.claimed - pace.passed), pace.limit - pace.claimed
     call = pace.call_seconds
-    is_slow_starter = pace.first_seconds > 1.3 * usual.first_seconds + _STALL_SECONDS
+    is_slow_starter = pace.first_seconds > 1.3 * usual.first_seconds + STALL_SECONDS
     if not call:
         call = pace.first_seconds / running if is_slow_starter else usual.call_seconds
     if evaluated >= pace.limit:
@@ -75,8 +75,8 @@ def forecast(pace: pb.Pace, evaluated: int, sending: float, usual: Speed) -> For
         # A call of unknown length is expected to go on for as long again.
         busy = pace.age if is_slow_starter else max(0, usual.first_seconds - pace.age)
         return Forecast(busy, call, unclaimed, sending)
-    if pace.age > max(_STALL_SECONDS, 2 * call * running):
-        return Forecast(pace.age, pace.age / running, unclaimed, sending, is_overdue=True)
+    if pace.age > max(STALL_SECONDS, 2 * call * running):
+        return Forecast(pace.age, pace.age / running, unclaimed, sending, has_costly_files=True)
     return Forecast(max(0, call * running - pace.age), call, unclaimed, sending)
 
 
