@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from codedcast.master.linear import LinearJob
 
 import codedcast
 from codedcast.master.attempt import Attempt
-from codedcast.master.linear import LinearJob
 from tests.support.waiting import wait_for
 
 FILES = {"b": np.array([0.0, 1.0]), "unused": None, "a": np.array([1.0, 0.0])}
@@ -222,7 +222,7 @@ def importing_late(file):
 
 
 @pytest.mark.parametrize(
-    ("name", "moves"), [("direct", True), ("through_a_cache", False), ("importing_late", False)]
+    ("name", "moves"), [("direct", True), ("through_a_cache", True), ("importing_late", False)]
 )
 def test_a_call_that_moves_to_a_process_sees_the_callers_state(tmp_path, name, moves):
     (tmp_path / "model.py").write_text(MODEL)

@@ -8,6 +8,7 @@ seeds them can be repeated, and one job does not repeat the draws of the last.
 import copy
 import functools
 import hashlib
+import itertools
 import os
 import random
 import sys
@@ -26,6 +27,7 @@ HOW_TO_SEED = (
     "`np.random.default_rng([seed, file])`"
 )
 _MOST_GENERATORS = 256
+_SEEDING = frozenset({"default_rng", "Random", "RandomState", "manual_seed", "random", "seed"})
 # Each file's SeedSequence counts its children from a multiple of this.
 _CHILDREN_PER_FILE = 1 << 10
 _NUMPY_GLOBAL: RandomState = np.random.normal.__self__  # type: ignore[attr-defined]
@@ -186,7 +188,10 @@ def scramble_global_generators() -> None:
 
 def find_sequence(reach: Reach) -> str | None:
     """Names a variable that gives a new value each time, and that a copy would repeat."""
+    seeds = any(not _SEEDING.isdisjoint(names.all) for names in reach.code)
     for name, value in reach.variables:
+        if type(value) is itertools.count and not seeds:
+            continue  # It only numbers something, such as the lines of a log.
         bases = {it.__name__ for it in type(value).__mro__}
         if "QMCEngine" in bases or (hasattr(type(value), "__next__") and "_IOBase" not in bases):
             return name

@@ -34,6 +34,7 @@ BATCH_SECONDS = 0.05
 # Code that uses these can import a module that its text does not name.
 _IMPORTERS = frozenset({"import_module", "__import__", "eval", "exec", "pickle", "joblib"})
 
+_CACHED: type = type(functools.cache(int))
 _registry_lock = threading.Lock()
 _callers_classes = weakref.WeakValueDictionary[int, type]()
 _loaded: list[tuple[Calls, dict[type, int]]] = []
@@ -48,11 +49,21 @@ class Parcel(NamedTuple):
     environment: dict[str, str]
 
 
+def _with_cache(function: Any, settings: dict[str, Any]) -> object:
+    return functools.lru_cache(**settings)(function)
+
+
 class _FunctionPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, item: object) -> Any:
+    """Pickles the caller's function for a helper."""
+
+    def reducer_override(self, item: Any) -> Any:
         # A copy of a global generator would not be the one that `np.random.seed` seeds.
         if name := global_name(item):
             return global_generator, (name,)
+        # What a cache holds can't be read, so only an empty one can be made again.
+        is_empty_cache = type(item) is _CACHED and not item.cache_info().currsize
+        if is_empty_cache and is_users_module(sys.modules.get(item.__module__)):
+            return _with_cache, (item.__wrapped__, item.cache_parameters())
         return super().reducer_override(item)
 
 

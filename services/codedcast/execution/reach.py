@@ -24,6 +24,8 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 OPAQUE = (logging.Logger, logging.Handler, io.IOBase, threading.Thread, types.FrameType)
 GENERATORS = (Generator, BitGenerator, RandomState, SeedSequence, random.Random)
 _LEAVES = (*OPAQUE, *GENERATORS, np.generic, types.CodeType, types.ModuleType, Iterator)
+# What these libraries put around a function leads into the whole of their compiler.
+_COMPILERS = "numba", "jax"
 _MOST_OBJECTS, _MOST_ITEMS = 20_000, 2_000
 _ITEM_BYTES = 64
 
@@ -121,6 +123,12 @@ class Reach:
             return ()
         # Asking for `__dict__` makes the object hold its attributes there, in every Python.
         attributes = getattr(item, "__dict__", None) if kind.__dictoffset__ else None
+        if (
+            type(attributes) is dict
+            and "__wrapped__" in attributes
+            and module.startswith(_COMPILERS)
+        ):
+            return [attributes["__wrapped__"]]
         return [attributes, *(it for it in gc.get_referents(item) if it is not attributes)]
 
     def is_users(self, item: object) -> bool:

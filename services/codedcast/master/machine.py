@@ -256,7 +256,8 @@ class MasterMachine(Machine):
                 functions=worker.heartbeat.functions,
                 datasets=worker.heartbeat.datasets,
             )
-            for worker in self.pool.eligible(())
+            for worker in self.pool.workers.values()
+            if not worker.heartbeat.leaving
         ]
         return pb.Overview(
             release=__version__,
