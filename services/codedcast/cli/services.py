@@ -51,6 +51,11 @@ class _Process:
         metrics_port: int | None,
         metrics_host: str,
     ) -> None:
+        if os.name == "nt":
+            raise InputError(
+                f"`codedcast {role}` runs on Linux and macOS. On Windows, run it in WSL or in a "
+                "container; a user can also take part with codedcast.join"
+            )
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         os.environ.update(thread_variables())
         import logging

@@ -86,7 +86,7 @@ class Holders:
         # A worker with a fault of its own gets only the files that no other has.
         healthy = np.array([it.faulted is None for it in workers], bool)
         holds[~healthy] &= ~holds[healthy].any(axis=0)
-        missing = work.files[~holds.any(axis=0)[work.files]]
+        missing = work.files[~np.asarray(holds.any(axis=0))[work.files]]
         longest = settings.outage if spec.resumed else settings.first_worker
         if not len(missing):
             work.start(Placement(workers, holds))

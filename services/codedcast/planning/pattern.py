@@ -43,5 +43,5 @@ def _weight_numbers(problem: Problem, users: Array, files: Array) -> Array:
     width = problem.matrix.shape[1]
     cells = users.astype(np.int64) * width + files
     if problem.full:
-        return cells
+        return np.asarray(cells)
     return np.asarray((problem.users * width + problem.files).searchsorted(cells))

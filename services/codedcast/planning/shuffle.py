@@ -225,7 +225,7 @@ def batch_sizes(layout: Layout, by_group: Array, batch_of: Array) -> dict[tuple[
     """The bytes that each batch has for each group, where it has any."""
     totals = np.zeros((len(layout.batches), layout.group_count), np.int64)
     np.add.at(totals, batch_of, by_group)
-    cells = map(tuple, np.argwhere(totals).tolist())
+    cells = [(batch, group) for batch, group in np.argwhere(totals).tolist()]
     return dict(zip(cells, totals[totals > 0].tolist(), strict=True))
 
 

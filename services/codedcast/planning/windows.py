@@ -87,7 +87,8 @@ class Code:
         # A QR factorisation's diagonal shows the first column that adds no new direction.
         kept = np.arange(len(mixes))
         while True:
-            new = np.abs(np.linalg.qr(columns[:, kept[: self.rank]], "r").diagonal()) > _DEPENDENT
+            triangle = np.asarray(np.linalg.qr(columns[:, kept[: self.rank]], "r"))
+            new = np.abs(triangle.diagonal()) > _DEPENDENT
             if new.all():
                 return frozenset(mixes[it] for it in kept[: self.rank])
             kept = np.delete(kept, new.argmin())

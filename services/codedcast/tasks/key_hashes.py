@@ -44,7 +44,7 @@ def _hash(key: object) -> int:
     if isinstance(key, datetime.datetime | datetime.time) and key.utcoffset() is not None:
         return hash(key)  # That of an aware time comes from its distance to UTC, with no salt.
     if isinstance(key, datetime.date | np.datetime64):
-        return int(np.datetime64(key, "us").astype(np.int64))
+        return int(np.array(key, "datetime64[us]").astype(np.int64))
     return _digest(pack_plain(key))
 
 

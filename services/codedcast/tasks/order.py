@@ -92,7 +92,7 @@ class Progress:
     @property
     def calls(self) -> int:
         """The calls that have begun."""
-        return self._cells[_CALLS]
+        return int(self._cells[_CALLS])
 
     @property
     def finished(self) -> int:

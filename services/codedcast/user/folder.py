@@ -1,9 +1,9 @@
 """The folder in which `codedcast user` keeps its results."""
 
 import contextlib
-import fcntl
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,6 +26,10 @@ class ResultsFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        if sys.platform == "win32":
+            raise InputError("a folder can't be locked on Windows; use codedcast.join there")
+        import fcntl
+
         out = self._path
         try:
             out.mkdir(parents=True, exist_ok=True)
