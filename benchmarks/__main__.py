@@ -30,6 +30,8 @@ PARTS = (
     "startup",
     "checks",
     "terasort",
+    "wordcount",
+    "datasets",
     "memory",
     "folders",
     "shapes",

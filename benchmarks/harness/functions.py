@@ -45,6 +45,21 @@ def half_noise(file, length):
     return noise(file, length).astype(np.float16)
 
 
+@codedcast.subfunction
+def squared(file):
+    return file**2
+
+
+@codedcast.subfunction
+def word_pairs(text):
+    return [(word, 1) for word in text.split()]
+
+
+@codedcast.subfunction
+def add_counts(word, counts):
+    return sum(counts)
+
+
 def slow_ramp(file, length):
     """Holds the GIL for some tens of milliseconds."""
     sum(step * step for step in range(_SPINS))

@@ -120,10 +120,10 @@ class Dask(Peer):
         port = free_port()
         self._scheduler = f"tcp://{site.address}:{port}"
         self._run(f"scheduler --port {port}", site.address)
-        self._client = distributed.Client(
+        self.client = distributed.Client(
             self._scheduler, timeout=_TIMEOUT, direct_to_workers=True, set_as_default=False
         )
-        site.callback(self._client.close)
+        site.callback(self.client.close)
 
     def _run(self, command, address, *host):
         # Its status pages are served even with no dashboard, by default on every address.
@@ -141,17 +141,17 @@ class Dask(Peer):
         return self._run(command, host.address, host)
 
     def _ready(self):
-        return len(self._client.nthreads()) == len(self.workers)
+        return len(self.client.nthreads()) == len(self.workers)
 
     def spread(self, function, calls, workers=None):
         futures = [
-            self._client.submit(function, *arguments, workers=worker, pure=False)
+            self.client.submit(function, *arguments, workers=worker, pure=False)
             for arguments, worker in self._dealt(calls, workers)
         ]
-        return self._client.gather(futures)
+        return self.client.gather(futures)
 
     def task_per_subfunction(self, work, weights):
         """And a task for each user."""
-        outputs = self._client.map(ramp, range(work.files), length=work.length, pure=False)
-        sums = [self._client.submit(combine, row, outputs, pure=False) for row in weights]
-        return self._client.gather(sums)
+        outputs = self.client.map(ramp, range(work.files), length=work.length, pure=False)
+        sums = [self.client.submit(combine, row, outputs, pure=False) for row in weights]
+        return self.client.gather(sums)

@@ -41,8 +41,8 @@ class Services:
         command = [*COMMAND, role, *arguments]
         return self._site.start(role, command, host, CODEDCAST_BROKER=self._site.url)
 
-    def add_workers(self, hosts, mbit=None):
-        told = ("--link-mbit", mbit) if mbit else ()
+    def add_workers(self, hosts, mbit=None, options=()):
+        told = (*options, "--link-mbit", mbit) if mbit else options
         self.workers += [self._start("worker", *_MODULES, *told, host=host) for host in hosts]
         self._wait_for_workers(set(), len(self.workers))
 

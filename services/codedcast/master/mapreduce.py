@@ -60,7 +60,7 @@ class MapReduceJob(Job[ShuffleAttempt]):
         """Where the holders of a dataset have different parts, each of them is one node."""
         useful = placement.holds.any(axis=1)
         workers, holds = (
-            list(itertools.compress(placement.workers, useful)),
+            list(itertools.compress(placement.workers, useful.flat)),
             placement.holds[useful],
         )
         if holds.all():
