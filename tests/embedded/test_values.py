@@ -201,6 +201,8 @@ class Loss:
         (lambda: np.ma.array(ONES, mask=[0, 1]), "masked"),
         (lambda: pl.Series("x", [1, None]), "nulls.*'x'"),
         (lambda: {"a": 1, "note": "text"}, r"at \['note'\].*numeric"),
+        (lambda: pl.DataFrame({"z": [1], "region": ["east"]}), r"at \['region'\].*numeric"),
+        (lambda: [pd.DataFrame({"z": ["east"], "a": [1]})], r"at \[0\]\['z'\].*numeric"),
         (lambda: None, "numeric"),
     ],
 )

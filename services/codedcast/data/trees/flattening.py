@@ -94,11 +94,14 @@ class Flattener:
     def _split(
         self, value: object, path: str, containers: str, known: dict[str, Labels]
     ) -> tuple[Member, list[Any], list[Array]]:
+        member, given, leaves = Member(ARRAY, containers=containers), [], []
         try:
-            member = Member(kind_of(value, nested=bool(path)), containers=containers)
+            member.kind = kind_of(value, nested=bool(path))
             given = KINDS[member.kind].split(value, member, known)
-            leaves = list(map(self._field.vector, given))
+            for leaf in given:
+                leaves.append(self._field.vector(leaf))
         except InputError as error:
+            path += member.step_to(len(leaves)) if given else ""
             raise InputError(f"at {path[:200]}, {error}" if path else str(error)) from None
         member.shapes, member.dtypes = [it.shape for it in leaves], [it.dtype for it in leaves]
         return member, given, leaves

@@ -73,6 +73,8 @@ def _advice(value: Any) -> str:
         return "it is empty, so there is nothing to sum"
     if isinstance(value, Mapping) or hasattr(value, "_asdict") or dataclasses.is_dataclass(value):
         return "its type would be lost; return a plain dict, with the same keys for every file"
+    if hasattr(value, "toarray"):
+        return "sums are dense, so return its toarray()"
     if hasattr(value, "state_dict"):
         return "return its state_dict()"
     if hasattr(value, "__add__") or hasattr(type(value), "columns"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codedcast.data.trees.labels import Labels
+from codedcast.data.trees.labels import Labels, label_text
 from codedcast.errors import InputError
 from codedcast.fields import Array
 
@@ -58,6 +58,13 @@ class Member:
         member.shapes = list(map(tuple, member.shapes))
         member.dtypes = list(map(np.dtype, member.dtypes))
         return member
+
+    def step_to(self, leaf: int) -> str:
+        """On a worker, the end of the path to one of a table's leaves, such as "['price']"."""
+        names = self.labels.get("columns") or self.labels.get("variables")
+        if names is None:
+            return ""
+        return f"[{label_text(names.source[int(names.align(np.arange(names.count))[leaf])])}]"
 
     def merged(self, other: "Member", path: str) -> "Member":
         """The member of their sum. Raises MismatchError if there is none."""
