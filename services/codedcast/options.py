@@ -128,7 +128,7 @@ class MapReduceOptions(JobOptions, total=False):
     partitions: Annotated[int | None, Option(COUNT, "By default, one for each node.")]
     redundancy: Annotated[
         int | None,
-        Option(COUNT, "The nodes that map each file: by default 2, or 1 with under three nodes."),
+        Option(COUNT, "The nodes that map each file: by default 2 where that should pay, or 1."),
     ]
     replicas: Annotated[int, Option(COUNT, "The nodes that reduce each partition.", 1)]
     scheme: Annotated[str, Option(TEXT, "auto, coded or uncoded.", "auto")]
