@@ -7,23 +7,21 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields import ROUNDING_DEPTH, Array, promised_error
+from codedcast.planning.factors import with_values
 from codedcast.planning.plan import Plan
 
 # Sums modulo 2^61 − 1 are read as signed. The margin covers the rounding of the bound itself.
 INTEGER_RANGE = 2.0**60 * (1 - 1e-6)
+_DENSE_SPEED_UP = 20
 _DOUBLE_ROUNDING = 2.0**-53
 _LONG_ROUNDING = float(np.finfo(np.longdouble).eps) / 2 / _DOUBLE_ROUNDING
 # A mix on a grid is also rounded in counting its steps, and in multiplying by them.
 _GRID_ROUNDINGS = 6
 
 
-def _with_values(matrix: csr_array, values: Array) -> csr_array:
-    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
 def magnitudes(matrix: csr_array) -> csr_array:
     values = matrix.data.astype(np.result_type(matrix.dtype, np.float64), copy=False)
-    return _with_values(matrix, np.abs(values))
+    return with_values(matrix, np.abs(values))
 
 
 def may_overflow(demands: csr_array, peaks: Array) -> Array:
@@ -50,8 +48,8 @@ def precisions(plan: Plan) -> Array:
 
 def hears_twice(plan: Plan, subfunctions: Array) -> Array:
     """The users who hear one of these subfunctions in more than one transmission."""
-    heard = _with_values(plan.decoding, np.ones(plan.decoding.nnz))
-    mixed = _with_values(plan.encoding, np.ones(plan.encoding.nnz))
+    heard = with_values(plan.decoding, np.ones(plan.decoding.nnz))
+    mixed = with_values(plan.encoding, np.ones(plan.encoding.nnz))
     return np.asarray((heard @ mixed[:, subfunctions]).max(axis=1).toarray() > 1)
 
 
@@ -101,11 +99,21 @@ def _roundings(mixed: int, heard: Array, copies: int) -> Array:
     return np.asarray(in_sums + np.minimum(heard, copies) + 8)
 
 
+def _residual(plan: Plan, demands: csr_array) -> csr_array:
+    """C·A − D. For large tiles of a full matrix, a dense product is several times quicker."""
+    users, files = demands.shape
+    paths = int(np.diff(plan.listeners.indptr).astype(np.int64) @ np.diff(plan.encoding.indptr))
+    if plan.problem.full and users * files * plan.rate <= _DENSE_SPEED_UP * paths:
+        product = plan.listeners.toarray().T @ plan.encoding.toarray()
+        return with_values(demands, product.ravel() - demands.data)
+    return csr_array(plan.decoding @ plan.encoding - demands)
+
+
 class RoundingBound:
     """The bound of one whole plan. It depends only on the plan, so jobs share it."""
 
     def __init__(self, plan: Plan, demands: csr_array) -> None:
-        residual = csr_array(plan.decoding @ plan.encoding - demands)
+        residual = _residual(plan, demands)
         mixed = np.diff(plan.encoding.indptr).max(initial=0)
         copies = np.bincount(plan.encoding.indices, minlength=1).max()
         self._paths = _Paths(

@@ -25,17 +25,22 @@ class Pattern:
         user, file = heard.indices[heard.indptr[:-1]], mixed.indices[mixed.indptr[:-1]]
         self._of_mixed = _weight_numbers(plan.problem, np.repeat(user, terms), mixed.indices)
         self._of_mixed[np.repeat(listeners > 1, terms)] = _ONE
+        self._in_order = np.array_equal(self._of_mixed, np.arange(plan.problem.matrix.nnz))
         self._of_heard = _weight_numbers(plan.problem, heard.indices, np.repeat(file, listeners))
         self._of_heard[np.repeat(listeners == 1, listeners)] = _ONE
 
     def fill(self, problem: Problem) -> Plan:
         """The same plan for a matrix with the same zeros, in any field."""
         plan, weights = self._plan, problem.matrix.data
-        values = np.append(weights, np.ones(1, weights.dtype))
+        if self._in_order:  # Plain sums, whose A has the weights just as D has them.
+            heard, mixed = np.ones(plan.rate, weights.dtype), weights
+        else:
+            values = np.append(weights, np.ones(1, weights.dtype))
+            heard, mixed = values.take(self._of_heard), values.take(self._of_mixed)
         return plan.with_values(
             replace(problem, capacity=plan.capacity, fanout=plan.fanout),
-            with_values(plan.listeners, values.take(self._of_heard)),
-            with_values(plan.encoding, values.take(self._of_mixed)),
+            with_values(plan.listeners, heard),
+            with_values(plan.encoding, mixed),
         )
 
 
