@@ -5,7 +5,7 @@ import numpy as np
 from codedcast.errors import Error
 from codedcast.master.cohort import Cohort
 from codedcast.master.job import Scheduling
-from codedcast.master.plans import Plans, checked_matrix
+from codedcast.master.plans import PlanCache, checked_matrix
 from codedcast.master.pool import Worker
 from codedcast.master.records import Records
 from codedcast.master.sums import SumJob
@@ -17,7 +17,12 @@ class HostedJob(SumJob):
     """It is kept in memory only, since its client opens it again if the master forgets it."""
 
     def __init__(
-        self, scheduling: Scheduling, records: Records, client: str, opening: Packet, plans: Plans
+        self,
+        scheduling: Scheduling,
+        records: Records,
+        client: str,
+        opening: Packet,
+        plans: PlanCache,
     ) -> None:
         super().__init__(scheduling, records, client, opening.header, plans)
         self._weights = opening.payload

@@ -14,7 +14,7 @@ from codedcast.master.evidence import MismatchError
 from codedcast.master.forwarding import Forwarding
 from codedcast.master.invitations import Invitations
 from codedcast.master.job import Scheduling
-from codedcast.master.plans import Plans, checked_matrix
+from codedcast.master.plans import PlanCache, checked_matrix
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.records import Records
 from codedcast.master.sums import SumJob
@@ -45,7 +45,7 @@ class InvitedJob(SumJob):
         records: Records,
         client: str,
         spec: pb.Open,
-        plans: Plans,
+        plans: PlanCache,
         directory: Directory,
         gateways: Pool,
     ) -> None:

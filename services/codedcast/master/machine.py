@@ -15,7 +15,7 @@ from codedcast.master.job import Job, Scheduling
 from codedcast.master.mapreduce import MapReduceJob
 from codedcast.master.participants import Participants
 from codedcast.master.placed import PlacedHostedJob, PlacedInvitedJob
-from codedcast.master.plans import Plans
+from codedcast.master.plans import PlanCache
 from codedcast.master.pool import Pool
 from codedcast.master.records import Records
 from codedcast.master.shipping import Shipper
@@ -79,7 +79,7 @@ class MasterMachine(Machine):
         # Users see these ids, and consecutive ones would show how much other users are served.
         attempt_ids = iter(functools.partial(random.Random(first_id).getrandbits, 63), None)
         self._scheduling = Scheduling(effects, self.pool, self.dispatcher, attempt_ids)
-        self._plans = Plans()
+        self._plans = PlanCache()
         self.jobs: dict[str, Job[Any]] = {}
         self.participants = Participants(effects, self._records, self._step)
         self._pulse = Every(self.effects, settings.heartbeat)

@@ -67,7 +67,7 @@ class Measurement(NamedTuple):
     vector_bytes: int | None = None
 
 
-class Plans:
+class PlanCache:
     """Recent jobs' plans and measurements. The master owns it, and any thread may use it."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from codedcast.master.cohort import Cohort
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mixes import SumAttempt
 from codedcast.master.outputs import output_keys
-from codedcast.master.plans import Measurement, Plans
+from codedcast.master.plans import Measurement, PlanCache
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.records import Records
 from codedcast.master.striping.attempt import StripedAttempt
@@ -37,7 +37,7 @@ class SumJob(Job[SumAttempt]):
     """A subclass says who the users are, and what becomes of each one that is served or fails."""
 
     def __init__(
-        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open, plans: Plans
+        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open, plans: PlanCache
     ) -> None:
         super().__init__(scheduling, records, client, spec)
         linear = spec.linear
