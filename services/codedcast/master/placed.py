@@ -7,6 +7,7 @@ import numpy as np
 
 from codedcast.errors import Error, InputError
 from codedcast.fields import CHECKED_INTEGERS, Array, Field
+from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
 from codedcast.master.holders import Placement
 from codedcast.master.hosted import HostedJob
@@ -21,6 +22,7 @@ from codedcast.planning.plan import Plan
 from codedcast.planning.validation import checked_plan
 from codedcast.storage.plans import plan_from_bytes
 from codedcast.wire import pb
+from codedcast.wire.parts import whole_of
 
 
 class PlacedAttempt(SumAttempt):
@@ -36,10 +38,14 @@ class PlacedAttempt(SumAttempt):
     ) -> list[Task]:
         tasks = [self._task(share, repair, only) for share in shares]
         for task, share in zip(tasks, shares, strict=True):
-            task.held = task.inputs
             if len(share.transmissions):
-                task.preferred = self.sender_of[share.transmissions[0]]
+                task.preferred = self.sender_of[whole_of(share.transmissions[:1])[0]]
         return tasks
+
+    def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
+        task = super()._task(share, repair, only)
+        task.held = task.inputs
+        return task
 
     def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:
         shares = _shares(self.prepared, self.sender_of, np.array(sorted(lacked_by)))
@@ -47,6 +53,10 @@ class PlacedAttempt(SumAttempt):
 
     def unfinished_tasks(self) -> list[Task]:
         return list(self._tasks)
+
+
+class BalancedPlacedAttempt(BalancedAttempt, PlacedAttempt):
+    """Idle workers take over those files of a task that they hold too."""
 
 
 def _shares(prepared: Prepared, sender_of: list[str], transmissions: Array) -> list[Share]:
@@ -125,7 +135,11 @@ class PlacedJob(SumJob):
             prepared, sender_of, shares = made
             if not tries:
                 self._note_plan(prepared.plan, len(shares))
-            attempt = PlacedAttempt(self, cohort, prepared, dtype, tries)
+            attempt: PlacedAttempt
+            if can_balance(self.spec, prepared, tries):
+                attempt = BalancedPlacedAttempt(self, cohort, prepared, dtype, self.limits)
+            else:
+                attempt = PlacedAttempt(self, cohort, prepared, dtype, tries)
             attempt.sender_of, attempt.may_code = sender_of, coded
             self.attempts[attempt.id] = attempt
             attempt.start(shares)

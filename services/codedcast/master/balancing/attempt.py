@@ -124,7 +124,8 @@ class BalancedAttempt(SumAttempt):
             # Afterwards nobody would be left to take over the call that a slow worker is in.
             helpers |= self._copy(watch, behind, idle, 0)
         # The offers depend on the users and the files that are dealt, not on those that stay.
-        dealt = self._balancer.deal(dataclasses.replace(watch, share=tail), behind, helpers)
+        moved = dataclasses.replace(watch, share=tail, first_file=len(watch.share.files))
+        dealt = self._balancer.deal(moved, behind, helpers)
         tasks = []
         for worker, count in dealt:
             share = tail

@@ -1,6 +1,7 @@
 """Decide when idle workers take over from a task that is behind, and which of them do."""
 
 import functools
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -34,6 +35,8 @@ class Watch:
     task: Task
     share: Share
     heard: float
+    first_file: int = 0
+    """The position in the task at which the share begins."""
     worker: Worker | None = None
     pace: pb.Pace | None = None
     evaluated: int = 0
@@ -99,11 +102,13 @@ class Balancer:
         return dict(sorted(made.items(), key=lambda it: -it[1].total))
 
     def _room(self, worker: Worker, watch: Watch) -> int:
-        """How many of a task's files a worker may take, within the job's limits."""
+        """How many of a task's files a worker may take, of those it holds and within the limits."""
         limits, files = self._limits, len(watch.share.files)
         own = list(self._shares.get(worker.address, {}).values())
-        if not watch.task.suits(worker):
-            return 0
+        if keys := watch.task.held[watch.first_file :][:files]:
+            # Files are taken from the end, so only the last ones that it holds are of use.
+            held = worker.datasets.get(self._job.spec.dataset, frozenset())
+            files = sum(1 for _ in itertools.takewhile(held.__contains__, reversed(keys)))
         if limits.servers and not own and len(self._shares) >= limits.servers:
             return 0
         if limits.fanout:
@@ -136,7 +141,8 @@ class Balancer:
                     free_in=free_in + delay,
                     call_seconds=offer.call_seconds + self._shipping(worker, watch),
                 )
-        return offers
+        # Files are dealt in this order, and a worker with little room may hold only the last ones.
+        return dict(sorted(offers.items(), key=lambda it: -it[1].most_files))
 
     def _shipping(self, worker: Worker, watch: Watch) -> float:
         """The seconds that it takes to bring one of a task's files to a worker."""
@@ -220,5 +226,5 @@ class Balancer:
         for address, _ in dealt:
             self.speeds.note_given(address, behind)
         if taken < files:
-            dealt.append((watch.worker.address if watch.worker else "", files - taken))
+            dealt.insert(0, (watch.worker.address if watch.worker else "", files - taken))
         return dealt

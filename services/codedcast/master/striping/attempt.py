@@ -15,6 +15,7 @@ from codedcast.fields import REAL, Array
 from codedcast.master.attempt import Phase
 from codedcast.master.cohort import Cohort
 from codedcast.master.mixes import SumAttempt, Supervisor
+from codedcast.master.pool import Worker
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.striping.choice import QUICK_SECONDS, Striping, slowest_rate
 from codedcast.master.striping.crew import Crew, Holder
@@ -321,6 +322,13 @@ class StripedAttempt(SumAttempt):
             anew = dict.fromkeys(range(len(subsets.code.mixes)), 100.0)
             subset = subsets.choose(anew | hoped) or subsets.code.first_subset
             self._crew.replace(number, subset.difference(hoped), silent)
+
+    def awaited_workers(self) -> list[Worker]:
+        """Those that have stripes in hand, with the one that has had them longest first."""
+        links = self._schedule.links
+        sending = [it for it in self.job.workers() if it.address in links]
+        sending = [it for it in sending if links[it.address].in_hand]
+        return sorted(sending, key=lambda it: links[it.address].busy_since)
 
     def close(self) -> None:
         if self.phase is not Phase.CLOSED:
