@@ -183,9 +183,11 @@ def test_make_up_gives_workers_a_script_and_then_its_edits(stack, tmp_path):
     assert "my:scaled (1)" in doctor
 
 
-def test_a_worker_at_another_site_joins_over_tls(stack, tmp_path):
+def test_a_worker_at_another_site_joins_over_tls_with_its_own_data(stack, tmp_path):
     (module := tmp_path / "lab.py").write_text(remote.MODULE)
-    stack.make("up", "TLS_HOST=127.0.0.1", "WORKERS=1")
+    near = remote.write_files(tmp_path / "o'x $HOME: a", a=1)
+    far = remote.write_files(tmp_path / "far", b=2)
+    stack.make("up", "TLS_HOST=127.0.0.1", "WORKERS=1", f"MODULE={module}", f"DATA=scans={near}")
     printed = stack.make("worker", "NAME=lab").stdout
     ca_file, url_file = re.findall(r" is in (.*)", printed)
     assert Path(url_file).read_text().startswith("amqps://lab:")
@@ -193,12 +195,12 @@ def test_a_worker_at_another_site_joins_over_tls(stack, tmp_path):
     cli("doctor", "--broker", plain, status=3)
 
     with (
-        remote.remote_worker(url_file, ca_file, module),
+        remote.remote_worker(url_file, ca_file, module, "--data", f"scans={far}"),
         codedcast.connect(stack.client_file.read_text()) as cluster,
     ):
         wait_for(lambda: len(cluster.overview().workers) == 2, "the remote worker")
-        result = cluster.submit([[1, 10]], [np.ones(2), np.full(2, 2.0)], "lab:doubled").result(120)
-    assert result[0].tolist() == [42, 42]
+        job = cluster.submit({"ana": {"a": 1, "b": 10}}, codedcast.dataset("scans"), "lab:doubled")
+        assert job.result(120)["ana"].tolist() == [42, 42]
 
 
 @pytest.mark.parametrize(

@@ -45,18 +45,46 @@ class Namespace:
         address = '{.items[0].status.addresses[?(@.type=="InternalIP")].address}'
         return self("get", "nodes", "-o", f"jsonpath={address}").split()[0]
 
-    def provide_volume(self):
+    def provide_volume(self, claim):
         """For a cluster on this machine that makes no volumes itself."""
-        (state := self.folder / "state").mkdir()
+        (state := self.folder / claim).mkdir()
         state.chmod(0o777)
         spec = {
             "capacity": {"storage": "10Gi"},
             "accessModes": ["ReadWriteOnce"],
             "hostPath": {"path": str(state)},
-            "claimRef": {"namespace": self.name, "name": "master"},
+            "claimRef": {"namespace": self.name, "name": claim},
         }
-        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": self.name}}
+        volume = {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {"name": f"{self.name}-{claim}"},
+        }
         self("create", "-f", "-", input=json.dumps(volume | {"spec": spec}))
+
+    def provide_dataset(self, **values):
+        """A claim called dataset. A pod fills it, since the node may not share our folders."""
+        if not kubectl("get", "storageclass", "-o", "name"):
+            self.provide_volume("dataset")
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+        claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": spec}
+        self("create", "-f", "-", input=json.dumps(claim | {"metadata": {"name": "dataset"}}))
+        pod = next(iter(self.pods("worker").values()))["spec"]
+        code = f"import numpy as n\nfor k, v in {values}.items(): n.save('/d/' + k, [v * 1.0] * 2)"
+        container = {key: pod["containers"][0][key] for key in ("name", "image", "securityContext")}
+        container |= {
+            "command": ["python", "-c", code],
+            "volumeMounts": [{"name": "dataset", "mountPath": "/d"}],
+        }
+        spec = {
+            "restartPolicy": "Never",
+            "securityContext": pod["securityContext"] | {"fsGroup": 10001},
+            "containers": [container],
+            "volumes": [{"name": "dataset", "persistentVolumeClaim": {"claimName": "dataset"}}],
+        }
+        filler = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "fill"}, "spec": spec}
+        self("create", "-f", "-", input=json.dumps(filler))
+        self("wait", "pod/fill", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=200s")
 
 
 @pytest.fixture(scope="session")
@@ -90,12 +118,14 @@ def namespace(cluster, worker_image, tmp_path_factory):
     namespace = Namespace(tmp_path_factory.mktemp("overlay"), images)
     try:
         if not kubectl("get", "storageclass", "-o", "name"):
-            namespace.provide_volume()
+            namespace.provide_volume("master")
         namespace.apply()
         yield namespace
     finally:
         print(namespace("get", "pods"))
         # Pods first, because a namespace's own deletion waits out each one's grace period.
         namespace("delete", "deployments,statefulsets,pods", "--all", "--now", "--wait=false")
-        for kind in "namespace", "persistentvolume":
-            kubectl("delete", kind, namespace.name, "--ignore-not-found", "--wait=false")
+        volumes = [f"persistentvolume/{namespace.name}-{it}" for it in ("master", "dataset")]
+        kubectl(
+            "delete", f"namespace/{namespace.name}", *volumes, "--ignore-not-found", "--wait=false"
+        )

@@ -33,9 +33,14 @@ with codedcast.connect(open("/account/url").read()) as cluster:
     files, limits = paper.library(feeder.LENGTH), dict(capacity=3, fanout=3, field="GF(11)")
     print(cluster.open(feeder.USERS, files, "risk:cube", params=sys.argv[1:], **limits).id)
 """
+CUBE = """
+import codedcast
+files, url = codedcast.dataset("data"), open("/account/url").read()
+print(codedcast.run([[1, 10]], files, "risk:cube", params=[], broker=url)[0])
+"""
 DOUBLE = """
-import codedcast, numpy as np
-files = [np.ones(2), np.full(2, 2.0)]
+import codedcast
+files = codedcast.dataset("scans")
 print(codedcast.run([[1, 10]], files, "lab:doubled", broker=open("/account/url").read())[0])
 """
 
@@ -125,7 +130,8 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, change, secre
     assert "'ana' may act as user" in doctor(url)
 
     change("k8s-tls", f"TLS_HOST={namespace.node_address()}")
-    components = ["monitoring", "network-policy", "remote", "tls"]
+    namespace.provide_dataset(a=1, b=2)
+    components = ["dataset", "monitoring", "network-policy", "remote", "tls"]
     namespace.apply(components, replicas=[{"name": "grafana", "count": 0}])
     namespace.wait("deployment/broker")
     namespace("delete", "pods", "--selector", "app notin (broker,prometheus,grafana)")
@@ -139,6 +145,10 @@ def test_tls_and_monitoring_are_added_and_accounts_last(namespace, change, secre
     wait_for(lambda: not silent_queries(values_of), "data for every query", 120)
 
 
+def test_workers_offer_the_mounted_dataset(namespace):
+    assert in_feeder(namespace, "python", "-c", CUBE).strip() == "[81. 81.]"
+
+
 def test_a_worker_outside_the_cluster_joins_over_tls(namespace, change, secrets, tmp_path):
     # A test cluster has no load balancer, so the worker goes to the port behind it.
     port = namespace("get", "service/broker-remote", "-o", "jsonpath={.spec.ports[0].nodePort}")
@@ -146,7 +156,8 @@ def test_a_worker_outside_the_cluster_joins_over_tls(namespace, change, secrets,
     (module := tmp_path / "lab.py").write_text(remote.MODULE)
     login = secrets / "worker.lab.url", secrets / "tls/ca.crt"
     wrapper = shlex.split(os.environ.get("KUBE_RUN", ""))
-    with remote.remote_worker(*login, module, wrapper=wrapper):
+    data = remote.write_files(tmp_path / "scans", a=1, b=2)
+    with remote.remote_worker(*login, module, "--data", f"scans={data}", wrapper=wrapper):
         doctor = "codedcast", "doctor", "--broker-file", "/account/url"
         wait_for(lambda: "lab:doubled" in in_feeder(namespace, *doctor), "the remote worker")
         assert in_feeder(namespace, "python", "-c", DOUBLE).strip() == "[42. 42.]"
