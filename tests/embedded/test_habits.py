@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from codedcast.master.linear import LinearJob
 
 import codedcast
-from codedcast.master.attempt import Attempt
+from codedcast.master.hosted import HostedJob
+from codedcast.master.mixes import SumAttempt
 from tests.support.waiting import wait_for
 
 FILES = {"b": np.array([0.0, 1.0]), "unused": None, "a": np.array([1.0, 0.0])}
@@ -127,7 +127,7 @@ def test_a_cancel_takes_effect_between_calls_and_other_jobs_go_on(cluster, run):
 
 def test_an_ended_job_is_freed_without_the_collector(run):
     def live():
-        return sum(type(it) in (Attempt, LinearJob) for it in gc.get_objects())
+        return sum(type(it) in (SumAttempt, HostedJob) for it in gc.get_objects())
 
     gc.collect()
     gc.disable()
