@@ -11,6 +11,9 @@ from benchmarks.harness.fleets import UNEQUAL, limit
 from codedcast.api import requests
 from codedcast.options import SubmitOptions, complete
 from codedcast.runtime.settings import Settings
+from codedcast.transport.base import Received
+from codedcast.wire import pb
+from codedcast.wire.packet import Packet
 from tests.simulation.cluster import Cluster
 from tests.simulation.jobs import Job
 from tests.simulation.uplinks import Uplink
@@ -130,6 +133,18 @@ def test_too_many_failures_are_repaired_by_evaluating_again(fleet):
         fleet.world.after(0.8, worker.kill)
     fleet.run(Sums("job"))
     assert fleet.repairs()["repairs:lost_worker"]
+
+
+def test_a_heartbeat_that_crosses_an_outcome_costs_no_mixes(fleet):
+    fleet = fleet()
+
+    def drop_finished_task(sender, _to, packet):
+        if isinstance(packet.header, pb.Outcome):
+            drop = Received("master", Packet(pb.Drop(tasks=[packet.header.task])))
+            fleet.world.after(0.01, fleet.world.nodes[sender].feed, drop)
+
+    fleet.world.watchers.append(drop_finished_task)
+    assert fleet.run(Sums("job")).counts.evaluations == 8 * len(UNEQUAL)
 
 
 def test_late_workers_are_used(fleet):

@@ -255,7 +255,7 @@ class WorkerMachine(Machine):
         jobs = set(packet.header.jobs)
         of_jobs = [task for task, held in self.tasks.items() if held.assign.job in jobs]
         self._drop([*packet.header.tasks, *of_jobs])
-        self.mixes.drop(set(packet.header.tasks), jobs)
+        self.mixes.drop(packet.header.attempts, jobs)
         for job in jobs:
             self._maintain(functools.partial(self._store.drop_job, job))
 

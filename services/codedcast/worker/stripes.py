@@ -65,11 +65,14 @@ class HeldMixes:
         return {it.job for it in self._tasks.values()}
 
     def awaits_grants(self) -> bool:
-        return not all(it.is_short for it in self._tasks.values())
+        return any(it.widths and not it.is_short for it in self._tasks.values())
 
-    def drop(self, tasks: Collection[int], jobs: Collection[str]) -> None:
-        held = self._tasks.items()
-        self._tasks = {task: it for task, it in held if task not in tasks and it.job not in jobs}
+    def drop(self, attempts: Collection[int], jobs: Collection[str]) -> None:
+        self._tasks = {
+            task: it
+            for task, it in self._tasks.items()
+            if it.work.attempt not in attempts and it.job not in jobs
+        }
 
     def add(self, assign: pb.Assign, chunk: Packet) -> None:
         held = self._tasks.get(assign.task)

@@ -335,5 +335,8 @@ class StripedAttempt(SumAttempt):
             rates = self._schedule.byte_rates()
             for worker in self.job.workers() if rates else ():
                 worker.observed_rate = rates.get(worker.address, worker.observed_rate)
-            self._crew.disband(at_once=not self._is_short)
+            holding = self._crew.disband()
+            # Short mixes can wait for a heartbeat, at which those of ended jobs are dropped.
+            for address in () if self._is_short else holding:
+                self.effects.send(address, pb.Drop(attempts=[self.id]))
         super().close()

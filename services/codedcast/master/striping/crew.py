@@ -12,7 +12,6 @@ from codedcast.master.pool import Worker, place
 from codedcast.master.striping.roles import Dealer, Post
 from codedcast.master.task import Task
 from codedcast.planning.windows import Code, Subset
-from codedcast.wire import pb
 
 # More roles than this, or than twice the plan's, add little speed and much work for the master.
 _ENOUGH_ROLES = 64
@@ -177,12 +176,12 @@ class Crew:
             self._job.dispatcher.cancel(holder.task)
             self.holders.remove(holder)
 
-    def disband(self, *, at_once: bool) -> None:
-        """Workers drop their mixes anyway once the job has ended, but only at a heartbeat."""
+    def disband(self) -> list[str]:
+        """Returns the workers that may hold mixes."""
+        workers = sorted({it.post.worker for it in self.holders if it.post.worker})
         self.cancel_waiting()
-        for holder in self.holders if at_once else ():
-            self._job.effects.send(holder.post.worker, pb.Drop(tasks=[holder.task.assign.task]))
         self.holders = []
+        return workers
 
 
 def _first_and_spare(holders: list[Holder], code: Code) -> list[list[Holder]]:

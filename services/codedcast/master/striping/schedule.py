@@ -28,6 +28,7 @@ _HEAD_START = 3
 # A mix is sent a second time only to save this long.
 _WORTH_SECONDS = 0.02
 _MOST_EXCHANGES_TRIED = 6
+_TAPERED_STRIPES = 4
 
 
 class Schedule:
@@ -276,5 +277,9 @@ class Schedule:
         if subsets.rounded:
             longest = min(longest, self.length // _LEAST_ROUNDED_STRIPES)
         length = max(self._least, min(int(self._typical * _STRIPE_SECONDS), longest))
+        # The last stripes are shorter, so that all links finish at nearly the same time.
+        is_slow = length > self._typical * _STRIPE_SECONDS / 2 and self._slowest
+        if is_slow and self.length - start <= _TAPERED_STRIPES * length < self.length:
+            length = math.ceil(length / 2)
         stop = self.length if self.length - start < 1.5 * length else start + length
         return Stripe(0, code, start, stop)

@@ -732,12 +732,14 @@ class DatasetFiles(_message.Message):
     def __init__(self, names: _Optional[_Iterable[bytes]] = ..., keys: _Optional[_Iterable[bytes]] = ..., refused: _Optional[_Iterable[bytes]] = ..., refusals: _Optional[_Iterable[str]] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class Drop(_message.Message):
-    __slots__ = ("tasks", "jobs")
+    __slots__ = ("tasks", "jobs", "attempts")
     TASKS_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     tasks: _containers.RepeatedScalarFieldContainer[int]
     jobs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+    attempts: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Assign(_message.Message):
     __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset", "files", "file_params", "outputs", "holders")
