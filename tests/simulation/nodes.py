@@ -17,7 +17,7 @@ from codedcast.tasks.order import Progress, Run
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine
-from codedcast.wire import pb
+from codedcast.wire import pb, values
 from codedcast.wire.addresses import MASTER, escape
 from codedcast.wire.arrays import unpack_vector
 from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
@@ -127,6 +127,20 @@ class Master(Node):
         super().__init__(world, MASTER, machine, world.settings.tick)
 
 
+class _Caller:
+    """Unlike the real one, it does not search the whole simulation for random generators."""
+
+    def __init__(self, function, params, progress):
+        self._function, self._progress = function, progress
+        self._params = () if params is None else (values.decode(params),)
+
+    def each(self, calls, through):
+        function = functools.partial(through, self._function) if through else self._function
+        for culprit, _, arguments in calls:
+            self._progress.begin_call(culprit)
+            yield guarded(function, *arguments, *self._params)
+
+
 class Worker(Node):
     """`functions` maps each name to a callable that takes this worker first."""
 
@@ -157,10 +171,11 @@ class Worker(Node):
 
     def _run(self, run):
         function = self._functions.get(run.assign.function.name)
-        call = function and functools.partial(guarded, function, self)
         task, own, shown = run.assign.task, Progress(), Progress()
         own.claims.clock = shown.claims.clock = lambda: self.world.now
-        emissions = self.runs[task] = perform(*run, call, own, Workspace())
+        caller = function and _Caller(functools.partial(function, self), run.params, own)
+        keep = lambda emission: self.feed(Produced(task, emission))  # noqa: E731
+        emissions = self.runs[task] = perform(run, caller, own, Workspace(), keep)
         self._progress[task], self._started[task] = shown, self.world.now
         if self.call_seconds and run.assign.HasField("mix"):
             # A call can't wait for simulated time, so the files are claimed first, at their pace.

@@ -5,9 +5,7 @@ import faulthandler
 import os
 import socket
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from codedcast.errors import Error, InputError, JobError
 from codedcast.execution import pipe
@@ -18,7 +16,7 @@ from codedcast.execution.reach import Reach
 from codedcast.runtime.allocator import reuse_freed_memory
 from codedcast.storage.blobs import Stored
 from codedcast.tasks.inputs import read_blob
-from codedcast.tasks.order import Emission, Progress
+from codedcast.tasks.order import Progress, Run
 from codedcast.tasks.perform import failure, perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb
@@ -30,24 +28,14 @@ _IDLE_SECONDS = 30
 _versions: dict[str, str] = {}
 
 
-def _run(
-    blobs: list[Any],
-    packet: Packet,
-    progress: Progress,
-    workspace: Workspace,
-    emit: Callable[[Emission], None],
-) -> None:
-    assign: pb.Assign = packet.header
-    params, *inputs = [Path(blob) if type(blob) is str else blob for blob in blobs]
+def _run(run: Run, progress: Progress, workspace: Workspace, end: pipe.ChildEnd) -> None:
     try:
-        calls = _calls(assign, params, progress) if assign.function.name else None
+        calls = _calls(run.assign, run.params, progress) if run.assign.function.name else None
     except Error as error:
-        emit(failure(error, progress))
+        end.send(*failure(error, progress))
         return
-    for emission in perform(
-        assign, packet.payload, inputs, params, calls, progress, workspace, emit
-    ):
-        emit(emission)
+    for emission in perform(run, calls, progress, workspace, lambda it: end.send(*it)):
+        end.send(*emission)
     if calls:
         calls.close()
 
@@ -74,7 +62,8 @@ def _serve(end: pipe.ChildEnd, progress: Progress) -> None:
         blobs, packet = end.receive()
         if not packet.header.HasField("mix"):
             workspace.release()
-        _run(blobs, packet, progress, workspace, lambda emission: end.send(*emission))
+        params, *inputs = [Path(blob) if type(blob) is str else blob for blob in blobs]
+        _run(Run(packet.header, packet.payload, inputs, params), progress, workspace, end)
 
 
 def main(socket_descriptor: str, shared_descriptor: str, *modules: str) -> None:

@@ -34,7 +34,7 @@ BATCH_SECONDS = 0.05
 # Code that uses these can import a module that its text does not name.
 _IMPORTERS = frozenset({"import_module", "__import__", "eval", "exec", "pickle", "joblib"})
 
-_CACHED: type = type(functools.cache(int))
+_CACHED = type(functools.cache(int))
 _registry_lock = threading.Lock()
 _callers_classes = weakref.WeakValueDictionary[int, type]()
 _loaded: list[tuple[Calls, dict[type, int]]] = []

@@ -93,7 +93,7 @@ class _Execution:
         with contextlib.ExitStack() as held:
             held.enter_context(one_blas_thread())
             held.callback(self._finish)
-            for emission in perform(*self._run, caller, self.progress, Workspace(), emit):
+            for emission in perform(self._run, caller, self.progress, Workspace(), emit):
                 if emission.is_outcome:
                     held.close()
                 self._release()
