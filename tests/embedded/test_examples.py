@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import codedcast
-from codedcast.examples import digits, parity, risk, terasort, wordcount
+from codedcast.examples import digits, parity, portfolios, risk, terasort, wordcount
 
 TEXTS = [path.read_bytes() for path in sorted(Path(re.__file__).parents[1].glob("[a-c]*.py"))][:17]
 
 
 def test_risk_agrees_with_direct_computation():
-    portfolios, options = risk.book()
-    losses = codedcast.run(portfolios, options, risk.revalue, capacity=8, fanout=8)
-    for desk, positions in portfolios.items():
+    desks, options = risk.book()
+    losses = codedcast.run(desks, options, risk.revalue, capacity=8, fanout=8)
+    for desk, positions in desks.items():
         direct = sum(held * risk.revalue(options[name]) for name, held in positions.items())
         np.testing.assert_allclose(losses[desk], direct, rtol=0, atol=1e-8)
     assert losses.report.transmissions == 8
@@ -65,3 +65,21 @@ def test_each_example_runs_as_a_script(example, shows, tmp_path):
         (tmp_path / f"{number}.txt").write_bytes(text)
     command = [sys.executable, "-m", f"codedcast.examples.{example}", tmp_path]
     assert shows in subprocess.check_output(command, text=True)
+
+
+def test_portfolios_are_labelled_and_repriced_from_the_cache(cluster, tmp_path):
+    held, book = portfolios.positions(portfolios.market()[0]), tmp_path / "book.parquet"
+    evaluations = []
+    for quantity in 1, 500:
+        held.loc[0, "quantity"] = quantity
+        held.to_parquet(book)
+        portfolios.check(result := portfolios.reprice(cluster, book), book)
+        evaluations.append(result.report.evaluations)
+    assert evaluations[0] >= 15
+    assert evaluations[1] == 0
+
+
+def test_training_with_pytorch_agrees_with_a_plain_loop():
+    pytest.importorskip("torch", reason="PyTorch is too large for the default test set-up")
+    command = [sys.executable, "-m", "codedcast.examples.training", "--rounds", "2"]
+    assert "agrees with a plain loop" in subprocess.check_output(command, text=True)
