@@ -32,47 +32,49 @@ class Leaf(NamedTuple):
     def titles(self) -> Iterator[str]:
         """A name for each value, in the order of `ravel`."""
         axes = self.labels.values() or map(range, self.values.shape)
-        for labels in itertools.product(*axes):
-            yield "/".join([*self.path, *("/".join(np.ravel(_texts(it))) for it in labels)])
+        texts = ([_joined(label) for label in axis] for axis in axes)
+        return map("/".join, itertools.product(*zip(self.path), *texts))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[Leaf]:
     """Each array in the value. The columns of a polars or Arrow table count one by one."""
     kind = type_name(value)
-    if kind == "pandas.Series":
+    if kind == "numpy.ndarray" and value.dtype.kind in "biufc":
+        yield Leaf(path, value, {})
+    elif kind == "pandas.Series":
         yield Leaf(path, _numbers(value.to_numpy()), {"index": value.index})
     elif kind == "pandas.DataFrame":
         labels = {"index": value.index, "columns": value.columns}
         yield Leaf(path, _numbers(value.to_numpy()), labels)
     elif kind == "xarray.DataArray":
         yield Leaf(path, value.to_numpy(), {str(dim): value.get_index(dim) for dim in value.dims})
-    elif (children := _children(value)) is not None:
+    elif (children := _children(value, path)) is not None:
         for key, child in children:
             yield from leaves(child, (*path, str(key)))
     elif value is not None or not path:
         yield Leaf(path, _plain(value), {})
 
 
-def _children(value: Any) -> Any:
+def _children(value: Any, path: tuple[str, ...]) -> Any:
     """The (key, child) pairs of a container, or None for a leaf."""
     if isinstance(value, Mapping):
         return value.items()
-    if hasattr(value, "_asdict"):
-        return value._asdict().items()
     if type_name(value) in ("polars.DataFrame", "pyarrow.Table"):
         names = value.columns if library_of(value) == "polars" else value.column_names
         return ((name, value[name].to_numpy()) for name in names)
-    if isinstance(value, list | tuple) and not _stacks(value):
+    if isinstance(value, list | tuple) and not _stacks(value, path):
         return enumerate(value)
     return None
 
 
-def _stacks(items: Any) -> bool:
-    """Whether a list, such as a reducer may return, is one array."""
-    if all(library_of(it) in ("builtins", "numpy") and not isinstance(it, dict) for it in items):
+def _stacks(items: Any, path: tuple[str, ...]) -> bool:
+    """Whether a list is one array: of plain numbers, or a reducer's whole result of like arrays."""
+    libraries = {"builtins"} if path else {"builtins", "numpy"}
+    if set(map(library_of, items)) <= libraries:
         dtypes = {it.dtype for it in items if isinstance(it, np.ndarray)}
+        nested = path and any(isinstance(it, list | tuple) for it in items)
         with suppress(ValueError):
-            return len(dtypes) < 2 and not np.asarray(items).dtype.hasobject
+            return len(dtypes) < 2 and not nested and not np.asarray(items).dtype.hasobject
     return False
 
 
@@ -92,6 +94,10 @@ def _numbers(array: Array) -> Array:
     if array.dtype.hasobject and all(isinstance(it, int | float) for it in array.flat):
         return np.array(array.tolist())
     return array
+
+
+def _joined(label: object) -> str:
+    return "/".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _texts(label: object) -> str | list[str]:
