@@ -106,6 +106,7 @@ def main(broker: str | None, write: Path | None, rounds: int) -> None:
     if write:
         write_shards(write)
         return
+    torch.set_num_threads(1)  # On a network this small, threads only wait for each other.
     torch.manual_seed(0)
     start = network().state_dict()
     with contextlib.ExitStack() as stack:
