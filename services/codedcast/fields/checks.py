@@ -28,6 +28,8 @@ def refuse(role: str, requirement: str, value: object) -> NoReturn:
 
 def numeric_array(values: Any, role: str, field: str) -> Array:
     """Give a plain array of numbers, with dtype object where no other would keep their values."""
+    if type(values) is np.ndarray and values.dtype.kind in "biu":
+        return values
     if is_galois_class(type(values)):
         _check_galois_field(values, role, field)
     elif isinstance(values, list | tuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from codedcast.fields.base import Allocate, Array, DType, Field, Mixes, Sums
 from codedcast.fields.checks import EXACT_IN_FLOAT, OUTPUT, WEIGHT, numeric_array, refuse
-from codedcast.fields.real_sums import RealSums, is_moderate, mix
+from codedcast.fields.real_sums import RealSums, mix
 from codedcast.fields.single import mix_in_single
 
 _PAYLOAD_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "complex64", "complex128")))
@@ -39,8 +39,11 @@ class RealField(Field):
     def combine_uncoded(self, weights: Array, vectors: Array, *, finite: bool = False) -> Mixes:
         if vectors.dtype == np.float32 and (mixed := mix_in_single(weights, vectors)) is not None:
             return Mixes(mixed)
-        if is_moderate(mixed := mix(weights, vectors, finite)):
-            return Mixes(mixed)
+        mixed = mix(weights, vectors, finite)
+        with np.errstate(all="ignore"):
+            # If the squares are finite, no element is near overflowing. That takes only one pass.
+            if np.isfinite(np.vecdot(mixed, mixed)).all():
+                return Mixes(mixed)
         sums = self.sums(len(weights), vectors.shape[1], vectors.dtype, len(vectors))
         sums.add(np.arange(len(weights)), 0, weights, vectors, finite=finite)
         return sums.mixes()

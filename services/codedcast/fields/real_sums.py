@@ -28,10 +28,10 @@ _MODEST_WEIGHT = 2.0**20
 _ONE = np.ones((1, 1))
 
 
-def is_moderate(values: Array) -> bool:
+def _is_moderate(values: Array) -> bool:
     """Whether no element is NaN, infinite or huge."""
     if values.dtype.kind == "c":
-        return is_moderate(values.real) and is_moderate(values.imag)
+        return _is_moderate(values.real) and _is_moderate(values.imag)
     return float(values.min(initial=0)) > -_HUGE and float(values.max(initial=0)) < _HUGE
 
 
@@ -212,7 +212,7 @@ class RealSums(Sums):
     ) -> None:
         """Add `multiply(weights, part)`, which is `product` if the caller knows it already."""
         product = multiply(weights, part) if product is None else product
-        if self._may_overflow and not is_moderate(product):
+        if self._may_overflow and not _is_moderate(product):
             shrunk = multiply(weights * _SHRINK, part)
             huge = np.isfinite(shrunk) & ~(np.abs(product) < _HUGE)
             if huge.any():
