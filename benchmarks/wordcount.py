@@ -8,7 +8,6 @@ import codedcast
 from benchmarks.harness.figures import Figure, least_of, times
 from benchmarks.harness.functions import add_counts, word_pairs
 from benchmarks.harness.measuring import race, timed
-from benchmarks.harness.peers import Dask
 from benchmarks.harness.services import Services
 from benchmarks.harness.site import HERE, Site
 
@@ -41,17 +40,16 @@ def _trial(count, texts, expected):
 def measure(quick):
     size = 10_000 if quick else 200_000
     with Site() as site:
-        ours, peer = Services(site), Dask(site)
+        ours = Services(site)
         ours.add_workers([HERE] * 2)
-        peer.add_workers([HERE] * 2)
         ways = {
             LOOP: plain_loop,
             "embedded": lambda it: codedcast.mapreduce(it, word_pairs, add_counts, by_key=True),
             "on a broker": lambda it: ours.cluster.mapreduce(
                 it, word_pairs, add_counts, by_key=True
             ).result(),
-            "Dask bag, embedded": lambda it: in_a_bag(it, "processes"),
-            "Dask bag, on a cluster": lambda it: in_a_bag(it, peer.client),
+            "Dask bag, in processes": lambda it: in_a_bag(it, "processes"),
+            "Dask bag, in threads": lambda it: in_a_bag(it, "threads"),
         }
         for kind, step in ("different", size), ("the same", 0):
             texts = [" ".join(f"w{at * step + it}" for it in range(size)) for at in range(FILES)]

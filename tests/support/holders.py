@@ -59,10 +59,15 @@ def signs(file):
 
 
 @codedcast.subfunction
-def paced(file):
+def paced(text):
     """A worker that has DELAY set takes that many seconds for each file."""
     time.sleep(float(os.environ.get("DELAY", 0)))
-    return [(file % 3, file)]
+    return [(word, 1) for word in set(text.split())]
+
+
+@codedcast.subfunction
+def waiting_total(key, counts):
+    return int(waiting_square(1)) * sum(counts)
 
 
 @codedcast.subfunction

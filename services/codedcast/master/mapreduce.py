@@ -21,7 +21,7 @@ _NARROW_BYTES_PER_SECOND = 6e6
 
 
 class MapReduceJob(Job[ShuffleAttempt]):
-    """A job whose receiver is the client. It has one attempt, unless a dataset loses a holder."""
+    """A job whose receiver is the client. It has one attempt at a time."""
 
     def __init__(
         self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open
@@ -71,7 +71,7 @@ class MapReduceJob(Job[ShuffleAttempt]):
         self._start(Nodes(layout, layout.deal_to_holders(holds), [it.address for it in workers]))
 
     def _start(self, nodes: Nodes) -> None:
-        attempt = ShuffleAttempt(self, nodes)
+        attempt = ShuffleAttempt(self, nodes, self._start_again)
         self.attempts[attempt.id] = attempt
         self.report.servers, self.report.workers = nodes.layout.nodes, len(set(nodes.addresses))
         self.to_evaluate += self.file_count * nodes.layout.redundancy
@@ -81,8 +81,14 @@ class MapReduceJob(Job[ShuffleAttempt]):
         super().tick()
         if not (self.spec.dataset and self.dispatcher.has_unplaced(self)):
             return
-        for attempt in list(self.attempts.values()):
-            if not all(map(self.holders.of, attempt.keys_of)):
-                self.holders.count_loss()
-                self.attempts.pop(attempt.id).close()
-                self.start_work(self.workers())
+        if not all(self.holders.of(keys) for it in self.attempts.values() for keys in it.keys_of):
+            self._start_again()
+
+    def _start_again(self) -> None:
+        """What was lost can't be made again as it was, so all the files are mapped anew."""
+        self.holders.count_loss()
+        self.attempts.popitem()[1].close()
+        if self.spec.dataset or self.workers():
+            self.start_work(self.workers())
+        else:
+            self.begun = False

@@ -38,9 +38,11 @@ class ShuffleAttempt(Attempt):
     Its job owns it. A node belongs to whichever worker finished the node's latest task.
     """
 
-    def __init__(self, job: Job[Any], nodes: Nodes) -> None:
+    def __init__(self, job: Job[Any], nodes: Nodes, start_again: Callable[[], None]) -> None:
+        """`start_again` replaces this attempt with a new one."""
         super().__init__(job.fresh_attempt_id(), job.effects, job.dispatcher, [job.client])
         self._job, layout = job, nodes.layout
+        self._start_again = start_again
         self._layout, self._batch_of, self._addresses = nodes
         self._packed_layout = pb.MapReduce(**vars(layout), keyed=job.spec.mapreduce.keyed)
         self._nodes = range(layout.nodes)
@@ -110,6 +112,10 @@ class ShuffleAttempt(Attempt):
         alike = ((sizes == self._sizes[files]) & (form_of == self._form_of[files])).all(axis=1)
         for file, key, same in zip(files, outcome.keys, alike.tolist(), strict=True):
             if file in self._mapped and not (same and self._mapped[file] == key):
+                if self._packed_layout.keyed and self._layout.redundancy == 1:
+                    # Such pairs are not sorted, so a repair may give them in another order.
+                    self._start_again()
+                    return
                 raise JobError(
                     f"the mapper {self._job.functions[0].name} gave different values for "
                     f"{self._job.name_of_file(file)} on two nodes; it must be deterministic"

@@ -40,11 +40,24 @@ def snapshot(value: Any) -> Any:
     return list(map(snapshot, value)) if isinstance(value, Iterator) else copy.deepcopy(value)
 
 
-def map_file(mapper: Callable[[Any], Any], file: object, partitions: int) -> dict[int, bytes]:
-    """Call the mapper on one file, and pack its pairs for each partition that has any."""
+def map_file(
+    mapper: Callable[[Any], Any], file: object, partitions: int, replicated: bool
+) -> dict[int, bytes]:
+    """Call the mapper on one file, and pack its pairs for each partition that has any.
+
+    If the file is `replicated`, every node must pack its pairs alike. They are then sorted, since a
+    set of text has another order in each process.
+    """
     keys, values = _columns(mapper(file))
-    (keys, counts, values), hashes = _sort(_Groups(keys, np.ones(len(keys), np.int64), values))
-    numbers = ((hashes >> 32) * partitions >> 32).astype(np.int64)
+    groups = _Groups(keys, np.ones(len(keys), np.int64), values)
+    # The reducer joins equal keys anyway, so doing it here too pays only if there are many.
+    is_text, sample = set(map(type, keys)) == {str}, keys[:: 1 + len(keys) // _SAMPLED_KEYS]
+    if replicated or not is_text or len(set(sample)) < len(sample):
+        groups = _merge(groups)
+    hashes = hash_keys(groups.keys)
+    numbers = ((hashes >> 32) * partitions >> 32).astype(np.min_scalar_type(-partitions))
+    order = _by_hash(groups.keys, hashes) if replicated else np.argsort(numbers, kind="stable")
+    (keys, counts, values), numbers = _reorder(groups, order), numbers[order]
     edges = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
     key_spans = itertools.pairwise(edges.tolist())
     value_spans = itertools.pairwise(np.append(0, np.cumsum(counts))[edges].tolist())
@@ -52,7 +65,7 @@ def map_file(mapper: Callable[[Any], Any], file: object, partitions: int) -> dic
     for (a, b), (c, d) in zip(key_spans, value_spans, strict=True):
         # The counts are left out where each key has one value.
         own_counts = counts[a:b].tolist() if d - c > b - a else None
-        packed[numbers.item(a)] = pack_plain([_join(keys[a:b]), own_counts, values[c:d]])
+        packed[numbers.item(a)] = pack_plain([_join(keys[a:b], is_text), own_counts, values[c:d]])
     return packed
 
 
@@ -68,7 +81,7 @@ def reduce_partition(reducer: Callable[[Any, list[Any]], Any], parts: list[bytes
             raise
         results.append(result if type(result) in _IMMUTABLE else snapshot(result))
         start = stop
-    return pack_plain([_join(keys), results])
+    return pack_plain([_join(keys, set(map(type, keys)) == {str}), results])
 
 
 def join_partitions(partitions: Iterable[Any]) -> dict[Any, Any]:
@@ -126,30 +139,24 @@ def _merge(groups: _Groups) -> _Groups:
     return _Groups(list(first), counts[counts > 0], _take(groups.values, order))
 
 
-def _sort(groups: _Groups, *, merged: bool = False) -> tuple[_Groups, Array]:
-    """The distinct keys' groups in the order of their hashes, and those hashes.
-
-    Every node must pack a file's pairs alike, but a set of text has another order in each process.
-    """
-    # Hashing shows for free that no key is repeated, but it is wasted if many are.
-    sample = groups.keys[:: 1 + len(groups.keys) // _SAMPLED_KEYS]
-    if not merged and (set(map(type, groups.keys)) != {str} or len(set(sample)) < len(sample)):
-        groups, merged = _merge(groups), True
-    hashes = hash_keys(groups.keys)
+def _by_hash(keys: list[Any], hashes: Array) -> Array:
+    """An order of distinct keys that does not depend on the order in which they came."""
     order = np.argsort(hashes)
     hashes = hashes[order]
     if len(tied := np.flatnonzero(hashes[1:] == hashes[:-1])):
-        if not merged:
-            return _sort(_merge(groups), merged=True)
         tied = np.union1d(tied, tied + 1)
-        names = [pack_plain(groups.keys[at]) for at in order[tied]]
+        names = [pack_plain(keys[at]) for at in order[tied]]
         ranked = sorted(zip(hashes[tied].tolist(), names, order[tied].tolist(), strict=True))
         order[tied] = [at for _, _, at in ranked]
+    return order
+
+
+def _reorder(groups: _Groups, order: Array) -> _Groups:
     counts, value_order = groups.counts, order
     if len(groups.values) > len(order):
         value_order = ranges((np.cumsum(counts) - counts)[order], counts[order])
         counts = counts[order]
-    return _Groups(_take(groups.keys, order), counts, _take(groups.values, value_order)), hashes
+    return _Groups(_take(groups.keys, order), counts, _take(groups.values, value_order))
 
 
 def _take(items: list[Any], order: Array) -> list[Any]:
@@ -157,9 +164,9 @@ def _take(items: list[Any], order: Array) -> list[Any]:
     return taken
 
 
-def _join(keys: list[Any]) -> list[Any] | str:
+def _join(keys: list[Any], is_text: bool) -> list[Any] | str:
     """Text keys travel as one text where they can, which is several times as quick to pack."""
-    if set(map(type, keys)) == {str} and (text := "\0".join(keys)).count("\0") < len(keys):
+    if is_text and (text := "\0".join(keys)).count("\0") < len(keys):
         return text
     return keys
 

@@ -30,8 +30,11 @@ def map_files(order: Order) -> Emissions:
 
     def blobs() -> Iterator[Blob]:
         rank = np.argsort(layout.partition_order()).tolist()
-        driver = keyed.map_file if given.keyed else _map_values
-        mapped = order.evaluations(layout.partitions, through=driver)
+        if given.keyed:
+            replicated = layout.redundancy > 1
+            mapped = order.evaluations(layout.partitions, replicated, through=keyed.map_file)
+        else:
+            mapped = order.evaluations(layout.partitions, through=_map_values)
         for position in range(len(order.inputs)):
             parts: dict[int, Any]
             if given.keyed:
