@@ -41,3 +41,6 @@ def _ratios(case, name, seconds):
             yield Figure(case, f"speed-up over {peer} batched by hand", best / ours, least=least)
     else:
         yield Figure(case, "time over the best peer batched by hand", ours / batched, most=1.5)
+    if name == "many":
+        by_celery = least_of(seconds, "Celery, batched")
+        yield Figure(case, "time over Celery batched by hand", ours / by_celery, most=1)

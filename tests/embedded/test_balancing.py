@@ -1,6 +1,7 @@
 """Jobs whose first call waits until an idle worker has taken other files over."""
 
 import contextlib
+import itertools
 import time
 from pathlib import Path
 
@@ -76,6 +77,24 @@ def test_later_rounds_find_the_cached_outputs_of_files_that_moved(pair, tmp_path
         result, outputs = run(pair, tmp_path, weights, cache=True)
         np.testing.assert_allclose(np.array(result), weights @ outputs, atol=1e-9)
         assert result.report.evaluations == evaluations
+
+
+@pytest.mark.parametrize(("field", "dtype"), [("real", "float32"), ("int", "int64")])
+def test_a_user_is_given_while_a_file_that_it_does_not_need_still_runs(
+    pair, tmp_path, field, dtype
+):
+    weights = np.array([[1, 2, 0, 0], [0, 0, 3, 4], [0, 0, 5, 6], [7, 0, 0, 8]])
+    params = {"folder": str(tmp_path), "last": "go", "dtype": dtype, "tree": False}
+    job = pair.submit(weights, range(4), waiting, params=params, field=field)
+    arrivals = job.as_completed(50)
+    early = dict(itertools.islice(arrivals, 2))
+    assert early.keys() == {1, 2}
+    (tmp_path / "go").touch()
+    given = [*early.items(), *arrivals]
+    expected = weights @ np.array([output(file, dtype) for file in range(4)])
+    assert sorted(user for user, _ in given) == [0, 1, 2, 3]
+    for user, value in *given, *job.result().items():
+        assert (value == expected[user]).all()
 
 
 def test_a_dataset_that_both_workers_hold(tmp_path):

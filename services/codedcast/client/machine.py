@@ -82,6 +82,8 @@ class _Pending:
     """When the master last had the job, or took a part of its upload."""
     accepted: bool = False
     results: dict[int, Any] = field(default_factory=dict)
+    previews: dict[int, Any] = field(default_factory=dict)
+    """Values that came before their attempt had ended. Its own results take their place."""
     received: pb.Counts = field(default_factory=pb.Counts)
 
     def amend(self, changes: pb.Open) -> None:
@@ -249,8 +251,12 @@ class ClientMachine(Machine):
             self._finish(receipt.job, decoded.verdict.report, error)
             self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
             return
+        unseen = {user: value for user, value in fresh.items() if user not in pending.previews}
+        self.effects.emit(Arrived(receipt.job, unseen))
+        if decoded.verdict.preview:
+            pending.previews |= unseen
+            return
         pending.results |= fresh
-        self.effects.emit(Arrived(receipt.job, fresh))
         self._receiver.confirm(receipt)
         add_counts(pending.received, receipt.counts)
         if len(pending.results) == pending.opening.header.linear.demands.rows:
@@ -277,7 +283,9 @@ class ClientMachine(Machine):
             self._finish(outputs.job, outputs.report)
 
     def _finish(self, job: str, report: pb.Report, error: Error | None = None) -> None:
-        self.effects.emit(Finished(job, self.jobs[job].results, report, error))
+        pending = self.jobs[job]
+        results = pending.previews | pending.results if error else pending.results
+        self.effects.emit(Finished(job, results, report, error))
         self._forget(job)
 
     def _forget(self, job: str) -> None:

@@ -1,5 +1,6 @@
 """Add the chunks that a receiver hears into its users' running sums."""
 
+import copy
 import functools
 import itertools
 
@@ -134,6 +135,18 @@ class Decoder:
         clashed[self._whole[self._clashed | ~sound]] = True
         listeners = self._weights.indices[np.repeat(clashed, self._listeners)]
         return np.asarray(self.users[np.unique(listeners)])
+
+    def preview(self, verdict: pb.Verdict) -> dict[int, Array]:
+        """The results of those of the verdict's users who have all their mixes. The sums stay."""
+        twin = copy.copy(self)
+        twin._sums = copy.deepcopy(self._sums, {id(self._field): self._field})
+        twin._clashed = self._clashed | ~self._begun | (self._received != self._form[1])
+        users = np.setdiff1d(
+            unpack_vector(verdict.users), twin.clashed_users(unpack_vector(verdict.stamps))
+        )
+        outcomes = twin.outcomes(verdict)
+        found = ((user, outcomes[user]) for user in users.tolist())
+        return {user: value.copy() for user, value in found if isinstance(value, np.ndarray)}
 
     def outcomes(self, verdict: pb.Verdict) -> dict[int, Array | InputError]:
         """Each user's result, or the error that is that user's alone. This uses up the sums."""

@@ -1,5 +1,6 @@
 """Decode for some users. A client, a gateway and a shared user all do that through this class."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -100,6 +101,13 @@ class Receiver:
             return
         if decoder and verdict.HasField("parts"):
             decoder.expect(unpack_vector(verdict.parts))
+        if verdict.preview:
+            # The sums may hold a stray chunk of another shape, which the last verdict deals with.
+            with contextlib.suppress(MemoryError, ValueError):
+                self._decoded(
+                    Decoded(decoder.preview(verdict) if decoder else {}, receipt, verdict)
+                )
+            return
         if decoder is None:
             receipt.lacks_decoding = True
         elif len(lacking := decoder.lacking()):

@@ -17,6 +17,7 @@ from codedcast.master.attempt import Phase, lacking_among
 from codedcast.master.balancing import cutting
 from codedcast.master.balancing.balancer import Balancer, Helpers, Watch
 from codedcast.master.balancing.forecasts import Forecast
+from codedcast.master.balancing.previews import Previews
 from codedcast.master.cohort import Cohort
 from codedcast.master.mixes import SumAttempt, Supervisor
 from codedcast.master.pool import Worker
@@ -52,6 +53,7 @@ class BalancedAttempt(SumAttempt):
         self._finished: list[Share] = []
         self._part_stamps: dict[int, int] = {}
         self._cuts = 0
+        self._previews = Previews(len(cohort.users))
 
     def add(self, tasks: list[Task]) -> None:
         super().add(tasks)
@@ -215,6 +217,9 @@ class BalancedAttempt(SumAttempt):
     def tick(self) -> None:
         super().tick()
         self._rebalance()
+        if self._watches:
+            running = (watch.share for watch in self._watches.values())
+            self._previews.tick(self, running, len(self._finished))
 
     def _note_stamps(self, transmissions: Array, stamps: Array) -> None:
         parts = is_part(transmissions)

@@ -541,7 +541,7 @@ class Recipe(_message.Message):
     def __init__(self, code: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., mixes: _Optional[_Iterable[int]] = ..., stamps: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts")
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts", "preview")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -552,6 +552,7 @@ class Verdict(_message.Message):
     REPORT_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -562,7 +563,8 @@ class Verdict(_message.Message):
     report: Report
     structure: bytes
     parts: Vector
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+    preview: bool
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ..., preview: bool = ...) -> None: ...
 
 class Outputs(_message.Message):
     __slots__ = ("job", "serial", "keys", "report", "attempt")
