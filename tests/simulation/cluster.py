@@ -119,7 +119,10 @@ class Cluster:
 
     def check_ending(self, job, absent=()):
         """The job ended right, or in an error for which there was a reason. Says which."""
-        finished = self.client.finished.get(job.id)
+        finished, arrived = self.client.finished.get(job.id), self.client.arrived[job.id]
+        assert len(dict(arrived)) == len(arrived), "a user was given twice"
+        for row, value in arrived:
+            job.check_row(row, value)
         endings = {status.job: status for _, status in self.journal.endings()}
         status = endings.get(job.id, pb.Status())
         errors = [str(finished.error)] if finished and finished.error else []

@@ -2,7 +2,7 @@
 
 import errno
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 
 from codedcast.client.machine import Answered, Arrived, ClientMachine, Finished, Updated
 from codedcast.execution.calls import guarded
@@ -264,12 +264,12 @@ class User(Node):
 
 class Client(Node):
     def __init__(self, world, login):
-        self.finished, self.answers = {}, {}
+        self.finished, self.answers, self.arrived = {}, {}, defaultdict(list)
         machine = ClientMachine(world.settings, Tally())
         super().__init__(world, f"client.{login}.c", machine, world.settings.heartbeat / 2)
         self.performers |= {
             Updated: lambda _: None,
-            Arrived: lambda _: None,
+            Arrived: lambda it: self.arrived[it.job].extend(it.results.items()),
             Finished: self._on_finished,
             Answered: lambda it: self.answers.update({it.token: it.answer}),
         }
