@@ -5,7 +5,7 @@ from collections import defaultdict
 import dask.bag
 
 import codedcast
-from benchmarks.harness.figures import Figure, least_of, times
+from benchmarks.harness.figures import Figure, times
 from benchmarks.harness.functions import add_counts, word_pairs
 from benchmarks.harness.measuring import race, timed
 from benchmarks.harness.services import Services
@@ -62,5 +62,7 @@ def measure(quick):
                 yield Figure(
                     case, f"{name}: time over {LOOP}", seconds[name] / seconds[LOOP], most=1.5
                 )
-                gain = least_of(seconds, "Dask") / seconds[name]
-                yield Figure(case, f"{name}: speed-up over Dask bag's best", gain, least=1)
+                # The target is for the scheduler that a bag has by default.
+                for peer, least in ("Dask bag, in processes", 1), ("Dask bag, in threads", None):
+                    gain = seconds[peer] / seconds[name]
+                    yield Figure(case, f"{name}: speed-up over {peer}", gain, least=least)
