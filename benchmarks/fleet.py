@@ -7,10 +7,10 @@ headers and no computing.
 import signal
 import statistics
 
-from benchmarks.harness.figures import Figure
+from benchmarks.harness.figures import Figure, times
 from benchmarks.harness.fleets import UNEQUAL, Fleet
 from benchmarks.harness.functions import WAIT_SECONDS, waiting_ramp
-from benchmarks.harness.measuring import KIB, MIB
+from benchmarks.harness.measuring import KIB, MIB, race
 from benchmarks.harness.site import Site
 from benchmarks.harness.workloads import Workload
 
@@ -27,6 +27,7 @@ def measure(quick):
         yield from _speeds(fleet, work, rounds)
         yield from _shapes(fleet, work)
         yield from _failures(fleet, work)
+        yield from _fast_links(fleet, work, rounds)
 
 
 def _over_limit(case, name, seconds, limit, most=None):
@@ -79,3 +80,17 @@ def _failures(fleet, work):
             with fleet.losing(QUARTER, how, after):
                 seconds = trial()
             yield from _over_limit(case, f"they {verb} {when} the job", seconds, limit, 1.4)
+
+
+def _fast_links(fleet, work, rounds):
+    """Where stripes can gain nothing. The named scheme has the same plan, and runs it as it is."""
+    for host in fleet.hosts:
+        host.free_uplink()
+    for size in KIB, 256 * KIB, work.vector_bytes:
+        sized = work._replace(vector_bytes=size)
+        trials = {it: fleet.trial(sized, CAPACITY, scheme=it) for it in ("auto", "nullspace")}
+        trials["auto"]()
+        seconds = race(trials, rounds, turn=0.2)
+        case = f"{sized}, M=Δ={CAPACITY}, {len(UNEQUAL)} workers on links that are not shaped"
+        yield from times(case, seconds)
+        yield Figure(case, "time, auto over nullspace", seconds["auto"] / seconds["nullspace"])

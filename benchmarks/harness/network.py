@@ -28,6 +28,9 @@ class Host(NamedTuple):
     def shape_uplink(self, mbit):
         _run(_bucket("uplink", mbit), self.prefix)
 
+    def free_uplink(self):
+        _run("tc qdisc delete dev uplink root", self.prefix)
+
     def shape_downlink(self, mbit):
         _run(_bucket(self.port, mbit))
 
