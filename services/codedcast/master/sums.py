@@ -17,7 +17,7 @@ from codedcast.master.plans import Measurement, PlanCache
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.records import Records
 from codedcast.master.striping.attempt import StripedAttempt
-from codedcast.master.striping.choice import Striping, may_stripe, striping_for
+from codedcast.master.striping.choice import History, Striping, may_stripe, striping_for
 from codedcast.planning import timing
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
@@ -82,6 +82,7 @@ class SumJob(Job[SumAttempt]):
         # Outputs from the cache say nothing about what the function costs.
         if not (self._output_keys and self._cost_key in self._plans.measurements):
             self._plans.measurements[self._cost_key] = measurement
+            self._plans.measurements[self._cost_key, self.spec.params] = measurement
 
     def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
         linear = self.spec.linear
@@ -171,8 +172,10 @@ class SumJob(Job[SumAttempt]):
         attempt.start(shares)
 
     def _striping(self, plan: Plan) -> Striping | None:
-        size = self._plans.measurements.get(self._cost_key, Measurement()).vector_bytes
-        return striping_for(plan, self.workers(), self.limits.servers, size)
+        keys, known = (self._cost_key, (self._cost_key, self.spec.params)), self._plans.measurements
+        seen = History(*(known.get(key, Measurement()).vector_bytes for key in keys))
+        chunk_bytes = self.effects.settings.chunk_bytes
+        return striping_for(plan, self.workers(), self.limits.servers, seen, chunk_bytes)
 
     def _note_plan(self, plan: Plan, workers: int) -> None:
         report = self.report

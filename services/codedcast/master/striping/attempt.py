@@ -17,7 +17,7 @@ from codedcast.master.cohort import Cohort
 from codedcast.master.mixes import SumAttempt, Supervisor
 from codedcast.master.pool import Worker
 from codedcast.master.prepared import Prepared, Share
-from codedcast.master.striping.choice import QUICK_SECONDS, Striping, slowest_rate
+from codedcast.master.striping.choice import QUICK_SECONDS, Striping
 from codedcast.master.striping.crew import Crew, Holder
 from codedcast.master.striping.links import Grant, Stripe
 from codedcast.master.striping.messages import Routes, Solved
@@ -31,10 +31,9 @@ from codedcast.wire.stripes import position
 
 # Recipes are sent together until their stripes hold this many bytes of each mix.
 _RECIPES_BYTES = 256 << 10
-# A vector of up to this many chunks is sent whole and unasked, however slow the links are.
-_ALWAYS_SHORT = 1 / 16
-# Such a job's tasks are so quick that a late one has more often been paused than lost.
-_SHORT_GRACE_SECONDS = 0.5
+# Spare workers are called once the first ones are this late, or have been sending for this long.
+# A short vector's tasks are so quick that a late one has more often been paused than lost.
+_GRACE_SECONDS, _SHORT_GRACE_SECONDS = 0.15, 0.5
 
 
 class StripedAttempt(SumAttempt):
@@ -55,9 +54,8 @@ class StripedAttempt(SumAttempt):
         self._routes = Routes(self._codes, cohort, self.rows)
         self._crew = Crew(job, self._codes, self._task_of, striping.most_workers)
         sends_unasked = not (striping.with_spares or job.tolerance)
-        chunk = self.effects.settings.chunk_bytes
-        short_bytes = int(min(max(striping.short_bytes, chunk * _ALWAYS_SHORT), chunk))
-        self._short_bytes = short_bytes if sends_unasked else -1
+        self._short_bytes = striping.short_bytes if sends_unasked else -1
+        self._rate = striping.rate
         self._schedule = Schedule(self._subsets, self.effects.settings.chunk_bytes)
         self._seen = np.zeros(job.file_count, bool)
         self._unwatched = set(range(len(self._codes)))
@@ -134,13 +132,16 @@ class StripedAttempt(SumAttempt):
         self._crew.note_ready(holder, worker, unpack_vector(mixed.stamps).tolist())
         self._note_worker(worker)
         if not self._seen.any():
-            self._schedule.measure(math.prod(mixed.shape), np.dtype(mixed.dtype).itemsize)
+            self._schedule.measure(
+                math.prod(mixed.shape), np.dtype(mixed.dtype).itemsize, self._rate
+            )
             self._sending_since = self.effects.uptime
         self._seen[files] = True
         self._watch()
         self._schedule.add(worker, holder.post.code, holder.post.role.mixes)
         if self._is_short:
             self._take_short(holder.post.code)
+            self._note_delay(worker, self.effects.uptime - holder.started - outcome.seconds)
         self._advance()
 
     def _note_worker(self, worker: str) -> None:
@@ -168,6 +169,17 @@ class StripedAttempt(SumAttempt):
         """Whether grants would only repeat what the workers that are ready have sent."""
         ready = [it.task.assign.mix.holding for it in self._crew.holders if it.stamps]
         return all(holding.if_short.parts for holding in ready) and not self._crew.has_lost_one
+
+    def _note_delay(self, address: str, seconds: float) -> None:
+        """A vector that passed for short has taken long, so later ones must not pass for that."""
+        if seconds > QUICK_SECONDS:
+            rate = max(self._schedule.vector_bytes / seconds, self._rate / 4)
+            for worker in self.job.workers():
+                if (
+                    worker.address == address
+                    and self._schedule.vector_bytes > self._short_bytes / 8
+                ):
+                    worker.observed_rate = rate
 
     def _take_short(self, number: int) -> None:
         """Close a code if its first workers have all sent their whole vectors unasked."""
@@ -228,18 +240,18 @@ class StripedAttempt(SumAttempt):
     def _needs_spares(self) -> bool:
         """Whether they would be ready in time to shorten the job."""
         schedule, links = self._schedule, self._schedule.links.values()
-        grace = _SHORT_GRACE_SECONDS if self._is_short else QUICK_SECONDS
+        grace = _SHORT_GRACE_SECONDS if self._is_short else _GRACE_SECONDS
         if self._crew.is_short_handed(grace) or any(link.overdue for link in links):
             return True
         if not links or self._is_short:
             return False
         sending = self.effects.uptime - self._sending_since
-        if sending > QUICK_SECONDS and any(link.rate for link in links):
-            return schedule.seconds_left() > self._crew.longest
+        if sending > _GRACE_SECONDS and any(link.rate for link in links):
+            return schedule.seconds_left() > self._crew.longest + _GRACE_SECONDS
         # Copies of a mix are of use only to slow workers, and those are not known yet.
-        expected = schedule.vector_bytes / slowest_rate(self.job.workers())
+        expected = schedule.vector_bytes / self._rate
         tiles = all(code.has_windows for code in self._codes)
-        return tiles and expected > 2 * QUICK_SECONDS + self._crew.longest
+        return tiles and expected > QUICK_SECONDS + self._crew.longest
 
     def _add_spares(self) -> None:
         links = self._schedule.links.items()

@@ -1,6 +1,7 @@
 """Whether to stripe an attempt, and how to begin it, from what earlier jobs have shown."""
 
 import functools
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,30 +10,37 @@ from codedcast.planning.plan import Plan
 from codedcast.planning.windows import Code, codes_of
 from codedcast.wire import pb
 
-# A vector that the slowest link sends within this time is not worth another worker's evaluations.
-QUICK_SECONDS = 0.1
+# A vector that is sent within this time is not worth other workers' evaluations.
+QUICK_SECONDS = 0.3
 # A link that has never been measured is taken to be narrow.
 _ASSUMED_RATE, _FAST_RATE = 2e6, 50e6
-# A vector that takes the slowest link no longer than this is sent whole, with no grants.
-_SHORT_SECONDS = 0.01
+# A vector is short if it is sent within this time, or has at most this many chunks.
+_SHORT_SECONDS, _ALWAYS_SHORT = 0.05, 1 / 16
 # Codes are dense matrices, and the master handles a message for each part of each stripe.
 _MOST_TRANSMISSIONS, _MOST_CELLS = 512, 2_000_000
 _MOST_ROLES_EACH = 4
+
+
+class History(NamedTuple):
+    """The bytes of an output in earlier jobs with this function and these files, if any."""
+
+    similar: int | None
+    """With params of the same size."""
+    same: int | None
+    """With the very same params."""
 
 
 class Striping(NamedTuple):
     """How a striped attempt begins."""
 
     codes: list[Code]
+    rate: float
+    """The bytes a second that are expected of the slowest of the first workers."""
     with_spares: bool
     """Whether spare workers start at once, rather than when the first ones prove slow."""
-    short_bytes: float
+    short_bytes: int
+    """A vector up to this size is sent whole, with no grants."""
     most_workers: int | None
-
-
-def slowest_rate(workers: Sequence[Worker]) -> float:
-    """In bytes a second. Workers that are not measured yet count only if none is."""
-    return min((it.uplink_rate for it in workers if it.uplink_rate), default=_ASSUMED_RATE)
 
 
 def may_stripe(spec: pb.Open) -> bool:
@@ -41,33 +49,43 @@ def may_stripe(spec: pb.Open) -> bool:
 
 
 def striping_for(
-    plan: Plan, workers: Sequence[Worker], servers: int | None, vector_bytes: int | None
+    plan: Plan, workers: Sequence[Worker], servers: int | None, seen: History, chunk_bytes: int
 ) -> Striping | None:
-    """None if the plan is to run as it is. `vector_bytes` is that of a similar job, if any.
+    """None if the plan is to run as it is.
 
-    With workers to spare the answer is always to stripe, because a size or a speed may have
-    changed since it was seen, and a short vector then takes no more messages from workers.
+    With workers to spare, even a job that should be quick is striped, since its size or the links'
+    speeds may have changed. If they have not, its vectors go whole or in a few long stripes.
     """
     users, files = plan.problem.matrix.shape
+    always_short = int(_ALWAYS_SHORT * chunk_bytes)
     if (
         plan.uncoded
+        or (seen.same is not None and seen.same <= always_short)
         or any(it.heartbeat.runs_anything for it in workers)
         or plan.rate > _MOST_TRANSMISSIONS
         or (users + plan.rate) * files > _MOST_CELLS
         or plan.server_count > _MOST_ROLES_EACH * len(workers)
     ):
         return None
-    rate = slowest_rate(workers)
-    slow = vector_bytes is not None and vector_bytes > rate * QUICK_SECONDS
+    rate = _slowest_needed(workers, plan.server_count)
+    slow = seen.similar is not None and seen.similar > rate * QUICK_SECONDS
     has_spares = len(workers) > plan.server_count
-    unknown = vector_bytes is None and plan.server_count <= 2 * len(workers)
-    if not (has_spares or slow or (unknown and rate < _FAST_RATE)):
+    unknown = seen.similar is None and plan.server_count <= 2 * len(workers) and rate < _FAST_RATE
+    if not (has_spares or slow or unknown):
         return None
     codes = _codes(plan)
     # Workers that are too few to decode a tile without doubling up have nothing to choose from.
     if any(len(code.first_roles) > len(workers) for code in codes):
         return None
-    return Striping(codes, slow, rate * _SHORT_SECONDS, servers)
+    short_bytes = min(max(int(rate * _SHORT_SECONDS), always_short), chunk_bytes)
+    return Striping(codes, rate, slow, short_bytes, servers)
+
+
+def _slowest_needed(workers: Sequence[Worker], servers: int) -> float:
+    """The rate of the last of the fastest workers. Any that is not measured yet is typical."""
+    typical = statistics.median([it.uplink_rate for it in workers if it.uplink_rate] or [0])
+    rates = sorted((it.uplink_rate or typical for it in workers), reverse=True)
+    return rates[:servers][-1] or _ASSUMED_RATE
 
 
 _codes = functools.lru_cache(4)(codes_of)

@@ -16,8 +16,8 @@ from codedcast.planning.subsets import Subsets
 # A stripe takes a typical link this long. Shorter ones cost more messages, and longer ones leave
 # links idle at the end.
 _STRIPE_SECONDS = 0.03
-# These are in chunks, so 16 KiB, 64 KiB and 2 MiB with the usual settings.
-_SHORTEST, _USUAL, _LONGEST = 1 / 64, 1 / 16, 2
+# These are in chunks, so 32 KiB, 64 KiB, 512 KiB and 1 MiB with the usual settings.
+_SHORTEST, _USUAL, _LONGEST_FIRST, _LONGEST = 1 / 32, 1 / 16, 1 / 2, 1
 _LEAST_STRIPES, _LEAST_ROUNDED_STRIPES = 48, 24
 # A shaper lets a first burst through at full speed, so a rate means little before this many chunks.
 _TRUSTED = 1 / 16
@@ -48,16 +48,25 @@ class Schedule:
         self._serials = itertools.count(1)
         self._now = self._slowest = 0.0
         self._typical = 1.0
-        self.measure(0, 1)
+        self.measure(0, 1, 0)
 
-    def measure(self, length: int, itemsize: int) -> None:
-        """Learn the vector's size, before any rounding. That must come before the first link."""
+    def measure(self, length: int, itemsize: int, expected_rate: float) -> None:
+        """Learn the vector's size before any rounding, and the bytes a second of a link last time.
+
+        That must come before the first link is added.
+        """
         self.length, self.itemsize, self.vector_bytes = length, itemsize, length * itemsize
         chunk = self._chunk_bytes / itemsize
         self._least = math.ceil(
             min(max(length / _LEAST_STRIPES, _SHORTEST * chunk), _USUAL * chunk)
         )
         self._longest = math.ceil(_LONGEST * chunk)
+        if any(it.rounded for it in self._codes):
+            self._longest = min(self._longest, length // _LEAST_ROUNDED_STRIPES)
+        # Fast links skip the short stripes, but not by so much that a wrong guess would be costly.
+        expected = min(expected_rate * _STRIPE_SECONDS / itemsize, _LONGEST_FIRST * chunk)
+        if expected > _USUAL * chunk:
+            self._least = max(self._least, min(int(expected), self._longest))
 
     def byte_rates(self) -> dict[str, float]:
         """Of the workers that have sent enough to tell."""
@@ -274,12 +283,10 @@ class Schedule:
             return next(iter(self._again[code]), None)
         trusted = (start - 2 * self._least) * self.itemsize >= self._trusted_bytes
         longest = min(2 * start, self._longest) if trusted else 0
-        if subsets.rounded:
-            longest = min(longest, self.length // _LEAST_ROUNDED_STRIPES)
         length = max(self._least, min(int(self._typical * _STRIPE_SECONDS), longest))
         # The last stripes are shorter, so that all links finish at nearly the same time.
         is_slow = length > self._typical * _STRIPE_SECONDS / 2 and self._slowest
-        if is_slow and self.length - start <= _TAPERED_STRIPES * length < self.length:
+        if is_slow and self.length - start <= _TAPERED_STRIPES * length < self.length / 4:
             length = math.ceil(length / 2)
         stop = self.length if self.length - start < 1.5 * length else start + length
         return Stripe(0, code, start, stop)
