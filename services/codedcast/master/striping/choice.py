@@ -12,8 +12,8 @@ from codedcast.wire import pb
 
 # A vector that is sent within this time is not worth other workers' evaluations.
 QUICK_SECONDS = 0.3
-# A link that has never been measured is taken to be narrow.
-_ASSUMED_RATE, _FAST_RATE = 2e6, 50e6
+# A link that has never been measured is taken to be narrow. These are in chunks a second.
+_ASSUMED_RATE, _FAST_RATE = 2, 50
 # A vector is short if it is sent within this time, or has at most this many chunks.
 _SHORT_SECONDS, _ALWAYS_SHORT = 0.05, 1 / 16
 # Codes are dense matrices, and the master handles a message for each part of each stripe.
@@ -67,11 +67,11 @@ def striping_for(
         or plan.server_count > _MOST_ROLES_EACH * len(workers)
     ):
         return None
-    rate = _slowest_needed(workers, plan.server_count)
+    rate = _slowest_needed(workers, plan.server_count) or _ASSUMED_RATE * chunk_bytes
     slow = seen.similar is not None and seen.similar > rate * QUICK_SECONDS
     has_spares = len(workers) > plan.server_count
-    unknown = seen.similar is None and plan.server_count <= 2 * len(workers) and rate < _FAST_RATE
-    if not (has_spares or slow or unknown):
+    may_be_slow = seen.similar is None and rate < _FAST_RATE * chunk_bytes
+    if not (has_spares or slow or (may_be_slow and plan.server_count <= 2 * len(workers))):
         return None
     codes = _codes(plan)
     # Workers that are too few to decode a tile without doubling up have nothing to choose from.
@@ -85,7 +85,7 @@ def _slowest_needed(workers: Sequence[Worker], servers: int) -> float:
     """The rate of the last of the fastest workers. Any that is not measured yet is typical."""
     typical = statistics.median([it.uplink_rate for it in workers if it.uplink_rate] or [0])
     rates = sorted((it.uplink_rate or typical for it in workers), reverse=True)
-    return rates[:servers][-1] or _ASSUMED_RATE
+    return rates[:servers][-1]
 
 
 _codes = functools.lru_cache(4)(codes_of)
