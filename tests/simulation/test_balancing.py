@@ -24,8 +24,8 @@ CALL = 0.2
 class Fleet:
     """One job whose users want every file, on workers whose calls take the given times."""
 
-    def __init__(self, call_seconds, files=48, users=4, seed=0, costs=None, **options):
-        rng, size = random.Random(1), (files, (3,), 1)
+    def __init__(self, call_seconds, files=48, users=4, seed=0, costs=None, density=1, **options):
+        rng, size = random.Random(seed + 1), (files, (3,), density)
         draw = functools.partial(Uncoded, rng, "job", (), "steady", "float64", size, **options)
         self.job = next(job for job in iter(draw, None) if len(job.weights) == users)
         self.world = World(seed, Settings())
@@ -177,7 +177,8 @@ def test_status_names_the_workers_that_a_job_waits_for(fleet):
 def run_storm(seed):
     """Workers fall silent and come back while their tasks are cut, and many messages go astray."""
     rng = random.Random(seed)
-    stormy = Fleet([rng.choice([0.1, 0.1, 0.3, 1]) for _ in range(4)], 40, users=2, seed=seed)
+    speeds, density = [rng.choice([0.1, 0.1, 0.3, 1]) for _ in range(4)], 1 if seed % 4 else 0.15
+    stormy = Fleet(speeds, 40, users=2 if seed % 4 else 5, seed=seed, density=density)
     world = stormy.world
     world.weather = Weather(dropped=0.2, duplicated=0.1, overtaken=0.1)
     world.after(20, setattr, world, "weather", None)
