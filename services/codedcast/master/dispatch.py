@@ -10,17 +10,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from codedcast.errors import Error, InputError, JobError
+from codedcast.errors import JobError
 from codedcast.master.outputs import OutputDirectory
 from codedcast.master.pool import Pool, Worker, place
 from codedcast.master.shipping import Shipper
-from codedcast.master.task import Owner, Task
+from codedcast.master.task import MOST_TRIES, Owner, Task
 from codedcast.runtime.machine import Effects, Retry, Send
 from codedcast.wire import pb
-from codedcast.wire.addresses import label_of
 from codedcast.wire.packet import MalformedError, Packet
 
-MOST_TRIES = 3
 MOST_LOSSES = 10
 MOST_SHORTAGES = 40
 _MISSED_HEARTBEATS = 2
@@ -253,24 +251,10 @@ class Dispatcher:
         self._remove(copy)
         entry.failed_on.append(worker.address)
         if problem.kind == pb.Problem.BAD_INPUT or len(entry.failed_on) >= MOST_TRIES:
-            self._give_up(task, problem, None if own_fault else culprit, worker)
+            task.fail(problem, None if own_fault else culprit, worker)
         elif not entry.copies:
             self._count_repair(task, "failure")
             self._place(entry, task.preferred if task.pinned else "")
-
-    def _give_up(
-        self, task: Task, problem: pb.Problem, culprit: int | None, worker: Worker
-    ) -> None:
-        what, file, where = task.assign.function.name or "the job", None, ""
-        if culprit is not None and task.files is None:
-            where = f" on partition {culprit}"
-        elif culprit is not None and task.files is not None:
-            where = f" on {task.job.name_of_file(file := int(task.files[culprit]))}"
-        tries = f"{MOST_TRIES} tries, the last by worker {label_of(worker.address)}"
-        error: Error = JobError(f"{what} failed{where} ({tries}): {problem.text}")
-        if problem.kind == pb.Problem.BAD_INPUT:
-            error = InputError(f"{what}{where}: {problem.text}")
-        task.job.guard(lambda: task.job.on_failure(error, file))
 
     def on_heartbeat(self, worker: Worker) -> list[int]:
         """Returns the tasks that the worker should drop."""

@@ -6,12 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from codedcast.errors import Error
+from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
 from codedcast.master.pool import Worker
 from codedcast.wire import pb
+from codedcast.wire.addresses import label_of
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import Buffer
+
+MOST_TRIES = 3
 
 
 class Owner(Protocol):
@@ -69,6 +72,19 @@ class Task:
         self.assign.task, self.assign.job = number, self.job.id
         if self.files is not None:
             self.assign.files.CopyFrom(pack_vector(np.asarray(self.files, np.uint32)))
+
+    def fail(self, problem: pb.Problem, culprit: int | None, worker: Worker) -> None:
+        """Tell the job that this task has failed for good, last on this worker."""
+        what, file, where = self.assign.function.name or "the job", None, ""
+        if culprit is not None and self.files is None:
+            where = f" on partition {culprit}"
+        elif culprit is not None and self.files is not None:
+            where = f" on {self.job.name_of_file(file := int(self.files[culprit]))}"
+        tries = f"{MOST_TRIES} tries, the last by worker {label_of(worker.address)}"
+        error: Error = JobError(f"{what} failed{where} ({tries}): {problem.text}")
+        if problem.kind == pb.Problem.BAD_INPUT:
+            error = InputError(f"{what}{where}: {problem.text}")
+        self.job.guard(lambda: self.job.on_failure(error, file))
 
     def suits(self, worker: Worker) -> bool:
         return worker.can_run(self.job.functions) and worker.holds(self.job.spec.dataset, self.held)
