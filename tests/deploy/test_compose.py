@@ -53,6 +53,8 @@ def stack(tmp_path_factory):
     stack = Stack(tmp_path_factory.mktemp("stack"))
     try:
         stack.start()
+        # Users who start late are served apart, so the first jobs may send more.
+        wait_for(lambda: "took 12 transmissions" in stack.compose("logs", "feeder"), "a whole job")
         stack.compose("stop", "feeder")
         yield stack
     finally:
