@@ -58,7 +58,7 @@ class MapReduceJob(Job[ShuffleAttempt]):
 
     def _start_on(self, placement: Placement) -> None:
         """Where the holders of a dataset have different parts, each of them is one node."""
-        useful = placement.holds.any(axis=1)
+        useful = np.asarray(placement.holds.any(axis=1))
         workers, holds = (
             list(itertools.compress(placement.workers, useful.flat)),
             placement.holds[useful],
