@@ -17,7 +17,7 @@ RAW = -1
 """In place of a worker: the weight's file is broadcast as it is, by any of its holders."""
 
 _MOST_VARIABLES = 4000
-_SOLVER_LIMITS = {"node_limit": 500, "time_limit": 1.0}
+_SOLVER_LIMITS = {"node_limit": 500, "time_limit": 5.0}
 
 
 def greedy_senders(problem: Problem, holders: csr_array) -> Array:
@@ -78,7 +78,7 @@ def _solve(
     cost: Array, need: Array, pair: Array, need_file: Array, files: Array, capacity: int
 ) -> Array | None:
     """The files of each offer, the sums of each pair of users and worker, and the raw files."""
-    from scipy.optimize import Bounds, LinearConstraint, milp
+    from scipy.optimize import LinearConstraint, milp
 
     offers, pairs, wanted = len(need), int(pair.max()) + 1, files[need_file]
     per_sum = diags_array(np.minimum(wanted[need], capacity).astype(float))
@@ -91,13 +91,9 @@ def _solve(
     lower = np.append(wanted, np.full(pairs + offers, -np.inf))
     upper = np.append(wanted, np.zeros(pairs + offers))
     rules = LinearConstraint(block_array(rows), lower, upper)
-    paid = np.arange(len(cost)) >= offers
-    found = milp(cost, integrality=paid, constraints=rules, options=dict(_SOLVER_LIMITS)).x
-    if found is None:
-        return None
-    # What is left once the transmissions are fixed is a flow, which has a solution in integers.
-    fixed = Bounds(np.where(paid, found.round(), 0), np.where(paid, found.round(), np.inf))
-    found = milp(cost, integrality=np.ones(len(cost)), bounds=fixed, constraints=rules).x
+    # With any variable left continuous, HiGHS sometimes prints a debugging line to standard output.
+    whole = np.ones(len(cost))
+    found = milp(cost, integrality=whole, constraints=rules, options=dict(_SOLVER_LIMITS)).x
     return None if found is None else np.asarray(found.round(), np.int64)
 
 
