@@ -17,6 +17,7 @@ MAPREDUCE = "mapreduce --mapper a:b --reducer a:c --files "
 def inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("weights.csv").write_text("user,a\nana,1\n")
+    Path("url").touch()
     Path("data").mkdir()
     for name in "files.npz", "other.npz", "far.npz", "data/a.npz":
         np.savez(name, a=[1.0])
@@ -41,6 +42,8 @@ def contents():
         RUN + "files.npz --out hard.npz",
         RUN + "files.npz --params other.npz --function a:b --out other.npz",
         RUN + "files.npz --plan other.npz --out other.npz",
+        RUN + "files.npz --broker-file url --out url",
+        RUN + "files.npz --ca-file url --out url",
         RUN + "data --out data/a.npz",
         RUN + "data --out alias/a.npz",
         RUN + "data --out far.npz",

@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from codedcast.api.results import Result
 
 
+def _inputs() -> list[object]:
+    """The values of all the running command's options but --out, so that no path is overlooked."""
+    given = click.get_current_context().params
+    authority = given["ca_file"] and Path(given["ca_file"])
+    return [authority, *(value for name, value in given.items() if name != "out")]
+
+
 def _finish(
     broker: str | None, ca_file: str | None, servers: int | None, start: "Callable[[Cluster], Job]"
 ) -> "Result":
@@ -93,7 +100,7 @@ def run(
 
     partial = out.with_stem(f"{out.stem}.partial") if out.name else out
     for path in (out, partial) if job["keep_going"] else (out,):
-        check_results_path(path, [params, per_file, *job.values()])
+        check_results_path(path, _inputs())
     job["params"] = load_params(params, per_file)
     # The cluster closes first, which ends the job and so the thread that draws its progress.
     with (
@@ -134,7 +141,7 @@ def mapreduce(
     """
     from codedcast.storage.results import check_results_path, save_by_key, save_results
 
-    check_results_path(out, job.values(), by_key=job["by_key"])
+    check_results_path(out, _inputs(), by_key=job["by_key"])
     result = _finish(broker, ca_file, job["nodes"], lambda cluster: cluster.mapreduce(**job))
     (save_by_key if job["by_key"] else save_results)(out, result)
     show(result.report, as_json)
