@@ -31,9 +31,10 @@ def same(file):
 @pytest.fixture(scope="module")
 def url(broker, tmp_path_factory):
     with Deployment(broker.url, tmp_path_factory.mktemp("values")) as deployment:
-        deployment.master()
+        master = deployment.master()
         for _ in range(2):
             deployment.worker(modules=[__name__])
+        master.ready()
         deployment.wait_for_workers(2)
         yield broker.url
 
