@@ -8,6 +8,8 @@ from typing import Any
 
 
 class _BlasLimit:
+    """Counts the tasks that run in this process, and restores the setting after the last."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._tasks = 0

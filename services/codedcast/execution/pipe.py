@@ -55,6 +55,8 @@ class _End:
 
 
 class WorkerEnd(_End):
+    """The end in the worker's event loop."""
+
     async def send(self, note: object, packet: Packet) -> None:
         message, _ = self._encode(note, packet, 0)
         await asyncio.get_running_loop().sock_sendall(self._socket, message)
@@ -75,6 +77,8 @@ class WorkerEnd(_End):
 
 
 class ChildEnd(_End):
+    """The blocking end in the child, which counts the slots that it has filled."""
+
     _filled = _emptied = 0
 
     def send(self, note: object, packet: Packet) -> None:

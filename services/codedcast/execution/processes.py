@@ -28,7 +28,7 @@ _EXIT_SECONDS = 5
 
 
 class _Child:
-    """It shares a process group with its guard, and with all that user code starts."""
+    """One process that runs tasks. Its process group holds its guard and all that it starts."""
 
     def __init__(self, modules: Sequence[str], environment: dict[str, str]) -> None:
         with contextlib.ExitStack() as held:
@@ -66,7 +66,7 @@ class _Child:
         return self._functions
 
     @property
-    def is_buried(self) -> bool:
+    def is_closed(self) -> bool:
         return self._shared.closed
 
     def kill(self) -> None:
@@ -74,8 +74,8 @@ class _Child:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._guard.pid, signal.SIGKILL)
 
-    def bury(self) -> None:
-        """End it and all that it started."""
+    def close(self) -> None:
+        """Kill its process group, and release its files."""
         self.kill()
         self.process.wait()
         self._held.close()
@@ -96,12 +96,14 @@ class _Child:
 
 
 class _Execution:
+    """One task, which has a child to itself until it ends."""
+
     def __init__(self, run: Run, runners: "ProcessRunners") -> None:
         self._run, self._runners = run, runners
         self.progress = Progress()
 
     async def emissions(self) -> AsyncGenerator[Emission]:
-        child, reusable = self._runners.take(), False
+        child, reusable = self._runners.take(self._run.assign.job), False
         try:
             await self._begin(child)
             while not (last := Emission(*await child.end.receive())).is_outcome:
@@ -122,7 +124,7 @@ class _Execution:
 
 
 class ProcessRunners:
-    """Children are kept for later tasks."""
+    """Owns a worker service's child processes, and keeps them for later tasks."""
 
     def __init__(self, modules: Sequence[str], threads: int | None) -> None:
         self._modules = modules
@@ -133,6 +135,8 @@ class ProcessRunners:
             if not name.startswith("CODEDCAST_BROKER")
         } | thread_variables(threads)
         self._children: list[_Child] = []
+        self._jobs: dict[_Child, str] = {}
+        """The job of each busy child."""
         self._idle = [self._spawn()]
         try:
             self.functions = asyncio.run(self._idle[0].functions())
@@ -141,28 +145,38 @@ class ProcessRunners:
             raise InputError(f"can't import the modules: {cause}") from None
 
     def _spawn(self) -> _Child:
-        self._children = [it for it in self._children if not it.is_buried]
+        self._children = [it for it in self._children if not it.is_closed]
         self._children.append(_Child(self._modules, self._environment))
         return self._children[-1]
 
     def start(self, run: Run) -> _Execution:
         return _Execution(run, self)
 
-    def take(self) -> _Child:
+    def take(self, job: str) -> _Child:
+        child = self._idle_or_new()
+        self._jobs[child] = job
+        # Among busy processes a new one is slow to start, so the next job gets a spare.
+        if not self._idle and len(set(self._jobs.values())) > 1:
+            with contextlib.suppress(OSError):  # This task has its process, and can go on.
+                self._idle.append(self._spawn())
+        return child
+
+    def _idle_or_new(self) -> _Child:
         while self._idle:
             child = self._idle.pop()
             if child.process.poll() is None:
                 return child
-            child.bury()
+            child.close()
         return self._spawn()
 
     def give_back(self, child: _Child, *, reusable: bool) -> None:
+        del self._jobs[child]
         if reusable:
             self._idle.append(child)
         else:
             child.kill()
             # A large process takes a while to die.
-            threading.Thread(target=child.bury).start()
+            threading.Thread(target=child.close).start()
 
     def close(self) -> None:
         for child in self._children:

@@ -8,6 +8,8 @@ from codedcast.fields import Array
 
 
 class Workspace:
+    """One block of memory. A child process keeps it between tasks, and a thread for one task."""
+
     def __init__(self) -> None:
         self.release()
 
@@ -15,7 +17,7 @@ class Workspace:
         self._memory = np.empty(0, np.uint8)
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-        """It overwrites the last one."""
+        """An array that takes over the memory of the previous one."""
         size = math.prod(shape) * dtype.itemsize
         if size > len(self._memory):
             self.release()
