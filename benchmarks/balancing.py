@@ -67,7 +67,7 @@ def _healthy_and_slow(fleet, dask, work, rounds):
     ours, theirs = seconds.values()
     yield from times(case, seconds)
     yield Figure(case, "time over the calls' own", ours * 2 / work.files / WAIT_SECONDS, most=1.1)
-    yield Figure(case, "time over Dask's", ours / theirs, most=1.02)
+    yield Figure(case, "time over Dask's", ours / theirs, most=1)
     sent = fleet.report.transmitted_bytes / (fleet.report.rate * _VECTOR_BYTES)
     yield Figure(case, "bytes published over the plan's", sent, most=1.1)
     fleet.add_worker(slowness=10)
@@ -85,7 +85,7 @@ def _uneven(fleet, dask, embedded, function):
     ours, theirs = seconds.values()
     seconds["codedcast, embedded"] = work.trial(embedded)()
     yield from times(case, seconds)
-    yield Figure(case, "time over Dask's", ours / theirs, most=1.02)
+    yield Figure(case, "time over Dask's", ours / theirs, most=1)
 
 
 def _lost(fleet, work, fault, how):

@@ -7,6 +7,7 @@ from codedcast.master.balancing.forecasts import STALL_SECONDS, Forecast, Offer,
 from codedcast.wire import pb
 
 SLOW, _MUCH_SLOWER = 2, 3
+_NOISE_SECONDS = 1e-3
 
 
 class Speeds:
@@ -31,6 +32,9 @@ class Speeds:
 
     def note_outcome(self, worker: str, outcome: pb.Outcome) -> None:
         speed = Speed.of(outcome)
+        before = self._latest.get(worker, speed)
+        quicker, slower = sorted([before.call_seconds, speed.call_seconds])
+        self.are_files_uneven |= slower > SLOW * quicker + _NOISE_SECONDS
         self._seconds += speed.call_seconds * outcome.mixed.files
         self._files += outcome.mixed.files
         self._overtaken.discard(worker)
@@ -60,7 +64,7 @@ class Speeds:
 
     def forecast(self, worker: str, pace: pb.Pace, evaluated: int, sending: float) -> Forecast:
         made = forecast(pace, evaluated, sending, self.usual)
-        if SLOW * self._best.get(worker, made.call_seconds) + 1e-3 < made.call_seconds:
+        if SLOW * self._best.get(worker, made.call_seconds) + _NOISE_SECONDS < made.call_seconds:
             made = made._replace(has_costly_files=True)
         self.are_files_uneven |= made.has_costly_files and worker in self._best
         if not (self.are_files_uneven and self._files and evaluated < pace.limit):
