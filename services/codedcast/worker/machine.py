@@ -219,7 +219,7 @@ class WorkerMachine(Machine):
             self.effects.send(MASTER, pb.Need(keys=keys, **about))
 
     def _start_waiting(self) -> None:
-        started = [it.claim for it in self.tasks.values() if it.running]
+        started = [self._claim_of(it) for it in self.tasks.values() if it.running]
         waiting = [it.claim for it in self.tasks.values() if not it.running]
         waiting = [it for it in waiting if not self._fetcher.is_fetching(it.task)]
         while claim := next_to_start(waiting, started, self.slots, self.effects.now):
@@ -233,6 +233,14 @@ class WorkerMachine(Machine):
                 held.running, held.claim = True, claim._replace(since=self.effects.now)
                 started.append(held.claim)
                 self._run(held)
+
+    def _claim_of(self, held: _Held) -> Claim:
+        """A task whose process is still starting is not yet long. More would only slow it."""
+        may_call = not held.assign.HasField("shuffle")
+        progress = self.progress_of(held.assign.task) if may_call else None
+        if progress and not (progress.calls or progress.claims.pace()):
+            held.claim = held.claim._replace(since=self.effects.now)
+        return held.claim
 
     def _run(self, held: _Held) -> None:
         store = self._store
