@@ -123,6 +123,7 @@ def _canonical(node: object) -> str:
         return f"f({','.join(parts)})"
     if isinstance(node, ast.AST):
         fields = [(name, it) for name, it in ast.iter_fields(node) if it is not None and it != []]
+        fields = [it for it in fields if it != ("is_lazy", 0)]  # Imports have it from Python 3.15.
         return f"{type(node).__name__}({','.join(f'{k}={_canonical(it)}' for k, it in fields)})"
     if isinstance(node, list):
         return f"[{','.join(map(_canonical, node))}]"
