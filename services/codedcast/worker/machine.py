@@ -32,6 +32,7 @@ from codedcast.worker.slots import Claim, next_to_start
 from codedcast.worker.stripes import HeldMixes
 
 _REMEMBERED_OUTCOMES, _REMEMBERED_FAULTS = 64, 4096
+_MOST_COMPARED = 32
 
 
 class Stop(NamedTuple):
@@ -125,7 +126,7 @@ class WorkerMachine(Machine):
             self._beat()
             self._maintain(lambda: self._store.tidy(self.effects.now, self._blobs_in_use()))
         self._fetcher.expire()
-        self._start_waiting()
+        self._start_waiting(None)
 
     def _blobs_in_use(self) -> list[list[bytes]]:
         return [keys for it in self.tasks.values() for keys in (it.keys, it.outputs)]
@@ -218,10 +219,12 @@ class WorkerMachine(Machine):
         else:
             self.effects.send(MASTER, pb.Need(keys=keys, **about))
 
-    def _start_waiting(self) -> None:
+    def _start_waiting(self, most: int | None = _MOST_COMPARED) -> None:
+        """Only a tick compares all the waiting tasks, since there may be thousands."""
         started = [self._claim_of(it) for it in self.tasks.values() if it.running]
-        waiting = [it.claim for it in self.tasks.values() if not it.running]
-        waiting = [it for it in waiting if not self._fetcher.is_fetching(it.task)]
+        queue = (it.claim for it in self.tasks.values() if not it.running)
+        ready = (it for it in queue if not self._fetcher.is_fetching(it.task))
+        waiting = list(itertools.islice(ready, most))
         while claim := next_to_start(waiting, started, self.slots, self.effects.now):
             waiting.remove(claim)
             held = self.tasks[claim.task]
