@@ -1,6 +1,8 @@
 """Users who take part through `join`. tests/e2e/test_users.py runs these on a broker too."""
 
 import asyncio
+import math
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,6 +50,37 @@ def test_a_new_demand_is_for_jobs_that_are_opened_afterwards(cluster):
             assert_is(received, oil=int(received.label))
 
 
+def test_weights_count_as_they_were_when_they_were_given(cluster):
+    weights = np.array([1.0, 0, 0])
+    with cluster.join("ana", weights) as ana:
+        weights[0] = 2
+        cluster.open(["ana"], FILES, ramp)
+        assert_is(ana.receive(math.inf), oil=1)
+        ana.demand = weights
+        weights[0] = 3
+        cluster.open(["ana"], FILES, ramp)
+        assert_is(ana.receive(60), oil=2)
+
+
+async def never_awaited(_):
+    pass
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"name": 3},
+        {"shared": "no"},
+        {"save": "folder"},
+        {"save": never_awaited},
+        {"demand": never_awaited},
+    ],
+)
+def test_bad_arguments_of_join_are_refused_at_once(cluster, bad):
+    with pytest.raises(codedcast.InputError, match=next(iter(bad))):
+        cluster.join(**{"name": "ana", "demand": [1, 0, 0]} | bad)
+
+
 def test_a_user_inspects_an_invitation_and_may_decline_it(cluster):
     seen = []
 
@@ -77,7 +110,13 @@ def test_only_shared_users_see_each_others_names(cluster):
 
 
 @pytest.mark.parametrize(
-    ("demand", "cause"), [({"tin": 1}, "tin"), ([1, 2], "3"), (lambda _: 1 / 0, "ZeroDivision")]
+    ("demand", "cause"),
+    [
+        ({"tin": 1}, "tin"),
+        ([1, 2], "3"),
+        (lambda _: 1 / 0, "ZeroDivision"),
+        (lambda _: sys.exit(3), "SystemExit"),
+    ],
 )
 def test_bad_weights_fail_their_own_user_alone(cluster, demand, cause):
     with cluster.join("ana", demand) as ana, cluster.join("bo", {"oil": 1}) as bo:

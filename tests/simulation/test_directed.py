@@ -284,6 +284,20 @@ def test_a_job_outlives_a_long_outage_that_lost_a_users_receipt(deploy):
     assert status(cluster, job) == ("DONE",)
 
 
+def test_a_result_that_is_long_not_taken_still_outlives_its_program(deploy, monkeypatch):
+    monkeypatch.setattr("tests.simulation.jobs.DEADLINE", 3 * SETTINGS.outage)
+    job = linear(users=["ann"])
+    cluster = deploy(job, users=["ann"], programs=["ann"])
+    with monkeypatch.context() as patch:
+        patch.setattr(User, "_take", lambda *_: None)
+        cluster.submit(job)
+        cluster.world.run(SETTINGS.outage + 20)
+    cluster.live(User)[0].kill()
+    cluster.start_user("ann")
+    cluster.world.run(30)
+    assert (job.id, "ann") in cluster.saved
+
+
 def test_only_the_latest_finished_jobs_are_kept(deploy, monkeypatch):
     monkeypatch.setattr(journal, "KEPT_JOBS", 3)
     jobs = [linear(f"j{number}", ["ann"]) for number in range(5)]

@@ -74,9 +74,7 @@ def join(
     if isinstance(url, str):
         transport = broker_transport(url, ca_file, USER, name)
         return User(transport, demand, shared=shared, long=long, save=save)._wait_until_joined()
-    if name is None:
-        raise InputError("to join a cluster, give the user's name")
-    return url.join(name, demand, shared=shared, long=long, save=save)
+    return url.join(name or "", demand, shared=shared, long=long, save=save)
 
 
 def _takes_one_argument(function: Function) -> bool:
@@ -170,6 +168,8 @@ class Cluster:
         self._check_may_wait()
         if self._closed:
             raise InputError("this cluster has been closed")
+        if not (name and isinstance(name, str)):
+            raise InputError("to join a cluster, give the user's name as text")
         user = User(
             self._backend.transport_for_user(name),
             demand,

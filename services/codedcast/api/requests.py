@@ -162,6 +162,8 @@ def hosted_request(
 def invited_request(
     users: Iterable[str], files: object, has_function: bool, options: OpenOptions
 ) -> Request:
+    if not isinstance(users, Iterable):
+        raise InputError(f"give the users' names, not {users!r:.80}")
     names = [users] if isinstance(users, str) else [str(name) for name in users]
     if not names or len(set(map(escape, names))) < len(names):
         raise InputError("name at least one user, and each only once")

@@ -109,7 +109,7 @@ class Report:
         repairs = f" and {self.retransmissions:,} repairs" if self.retransmissions else ""
         aim = ", chosen for speed" if self.reason else ""
         return (
-            f"{self.scheme}{aim}: sent {self.transmissions:,} transmissions{repairs} "
+            f"{self.scheme or 'no plan'}{aim}: sent {self.transmissions:,} transmissions{repairs} "
             f"({_size(self.transmitted_bytes)}) in {self.seconds:.3g} s{self._best_uncoded()}"
         )
 

@@ -3,11 +3,13 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import copy
+import inspect
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,6 +18,7 @@ from codedcast.api.service import settle
 from codedcast.data.alignment import align
 from codedcast.data.demands import load_user_demand
 from codedcast.errors import Error, InputError, JobError, JobTimeoutError
+from codedcast.options import FLAG
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
@@ -55,6 +58,22 @@ class Invitation:
     """Their names, or their numbers if they have none."""
     users: tuple[str, ...]
     """For a shared user, the other shared users who are present, up to 1,000. Otherwise empty."""
+
+
+def _as_it_is_now(demand: object) -> object:
+    """Invitations are answered in the background, when the caller may have edited its weights."""
+    if inspect.iscoroutinefunction(demand):
+        raise InputError("demand is called in a thread of its own, so it can't be `async def`")
+    try:
+        return demand if callable(demand) else copy.deepcopy(demand)
+    except (TypeError, RuntimeError):  # Neither a view of a dict nor a computed tensor has a copy.
+        return dict(demand) if isinstance(demand, Mapping) else demand
+
+
+def _deadline(timeout: float | None) -> float | None:
+    return (
+        None if timeout is None or timeout > threading.TIMEOUT_MAX else time.monotonic() + timeout
+    )
 
 
 def _answerer(name: str, demand: object, long: str | Sequence[str] | None) -> Answerer:
@@ -130,6 +149,11 @@ class User:
         launch: Launcher = in_own_thread,
     ) -> None:
         """Made by `codedcast.join`."""
+        if not FLAG.is_valid(shared):
+            raise InputError(f"shared must be {FLAG.requirement}, not {shared!r:.80}")
+        if save is not None and (not callable(save) or inspect.iscoroutinefunction(save)):
+            raise InputError("save must be a function that takes a result, and not `async def`")
+        demand, shared = _as_it_is_now(demand), bool(shared)
         self.name, self.shared = owner_of(transport.address), shared
         self._demand, self._long, self._process = demand, long, os.getpid()
         self._lock = threading.Lock()
@@ -184,6 +208,7 @@ class User:
     @demand.setter
     def demand(self, demand: object) -> None:
         self._check_may_wait()
+        demand = _as_it_is_now(demand)
         changed: Future[None] = Future()
         change = ChangeAnswerer(_answerer(self.name, demand, self._long), changed)
         self._service.call_from_thread(self._service.feed, change)
@@ -213,7 +238,7 @@ class User:
 
     def receive(self, timeout: float | None = None) -> Received:
         """The next result. A job that failed for this user raises its error here instead."""
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = _deadline(timeout)
         while isinstance(found := self._next(), Future):
             left = None if deadline is None else deadline - time.monotonic()
             if concurrent.futures.wait([found], left).not_done:
@@ -222,7 +247,7 @@ class User:
 
     async def receive_async(self, timeout: float | None = None) -> Received:
         """Like `receive`. No result is lost if the wait is cancelled."""
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = _deadline(timeout)
         while isinstance(found := self._next(), Future):
             left = None if deadline is None else deadline - time.monotonic()
             _, waiting = await asyncio.wait([asyncio.wrap_future(found)], timeout=left)

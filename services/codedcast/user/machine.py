@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import FIFOCache
@@ -27,6 +27,7 @@ from codedcast.wire.problems import to_error, to_problem
 
 _REMEMBERED_JOBS = 1024
 
+T = TypeVar("T")
 Answerer = Callable[[pb.Invitation], pb.Demand]
 
 
@@ -84,6 +85,16 @@ class _Part:
     saved: Received | None = None
 
 
+def _call_program(function: Callable[[Any], T], argument: object) -> T:
+    """`sys.exit` and its like would end the background thread, and leave the job waiting."""
+    try:
+        return function(argument)
+    except Exception:
+        raise
+    except BaseException as error:
+        raise RuntimeError(f"it raised {error!r}") from error
+
+
 class UserMachine(Machine):
     """A shared user decodes for itself. A private one gets its finished result from a gateway."""
 
@@ -136,7 +147,9 @@ class UserMachine(Machine):
         overdue = [it for it, _, since in self._changes if now - since > settings.retry]
         self._apply_changes(max(overdue, default=0))
         for job, part in list(self.parts.items()):
-            if part.receipt and now - (part.arrived or now) > settings.outage:
+            # Ending a part tells the master that it is done with, so a held result must wait.
+            done = part.receipt and not part.receipt.held
+            if done and now - (part.arrived or now) > settings.outage:
                 self._end(job, None)
 
     def _speak(self) -> None:
@@ -195,7 +208,7 @@ class UserMachine(Machine):
             self._say_present()
         elif not part:
             self.parts[job] = _Part(invitation.label or None)
-            answer = functools.partial(self._answerer, invitation)
+            answer = functools.partial(_call_program, self._answerer, invitation)
             self.effects.compute(answer, functools.partial(self._on_answered, job))
 
     def _on_answered(self, job: str, outcome: Future[pb.Demand]) -> None:
@@ -244,7 +257,7 @@ class UserMachine(Machine):
         def prepare() -> Received:
             received = Received(rebuild(vector, structure), job, part.label)
             if save:
-                save(received)
+                _call_program(save, received)
             return received
 
         def confirm(outcome: Future[Received]) -> None:
