@@ -55,36 +55,26 @@ __all__ = [
 ]
 
 # Imported on first use, so that the CLI and workers' child processes start quickly.
-_HOMES = {
-    "Cluster": "api.cluster",
-    "connect": "api.cluster",
-    "join": "api.cluster",
-    "Invitation": "api.user",
-    "User": "api.user",
-    "Received": "user.machine",
-    "Job": "api.job",
-    "mapreduce": "api.oneshot",
-    "run": "api.oneshot",
-    "dataset": "data.datasets",
-    "per_file": "data.per_file",
-    "Plan": "api.planner",
-    "Sweep": "api.planner",
-    "plan": "api.planner",
-    "sweep": "api.planner",
-    "Report": "api.results",
-    "Result": "api.results",
-    "Status": "api.results",
-    "subfunction": "execution.functions",
+_NAMES = {
+    "api.cluster": ("Cluster", "connect", "join"),
+    "api.job": ("Job",),
+    "api.oneshot": ("mapreduce", "run"),
+    "api.planner": ("Plan", "Sweep", "plan", "sweep"),
+    "api.results": ("Report", "Result", "Status"),
+    "api.user": ("Invitation", "User"),
+    "data.datasets": ("dataset",),
+    "data.per_file": ("per_file",),
+    "execution.functions": ("subfunction",),
+    "user.machine": ("Received",),
 }
+_HOMES = {name: f"codedcast.{module}" for module, names in _NAMES.items() for name in names}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'codedcast' has no attribute {name!r}")
-        value = globals()[name] = getattr(
-            importlib.import_module(f"codedcast.{_HOMES[name]}"), name
-        )
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
         return value
 
     def __dir__() -> list[str]:

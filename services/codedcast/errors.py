@@ -8,6 +8,11 @@ from typing import Any
 _LONGEST_MESSAGE = 900
 
 
+def shortened(text: str, most: int) -> str:
+    """The text, with its middle left out if it has more than `most` characters."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
+
+
 class Error(Exception):
     """The base of all of codedcast's errors."""
 
@@ -27,8 +32,7 @@ class InputError(Error, ValueError):
 
     def __str__(self) -> str:
         """A message may quote any input, so the middle of a very long one is left out."""
-        text, half = Exception.__str__(self), _LONGEST_MESSAGE // 2
-        return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}…{text[-half:]}"
+        return shortened(Exception.__str__(self), _LONGEST_MESSAGE)
 
 
 class UnknownNameError(InputError, KeyError):

@@ -1,7 +1,7 @@
 """The options of a job, defined once.
 
 The API takes them as typed keywords, the CLI makes a flag of each, and an option travels in the
-field of the `Open` message that has its name. This module imports little, since `--help` needs it.
+field of `Open` or `Linear` that has its name. This module imports little, since `--help` needs it.
 """
 
 import functools
@@ -9,11 +9,12 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict, TypeVar, cast, get_args
 
 from codedcast.errors import InputError
+from codedcast.planning.limits import is_count
 
 if TYPE_CHECKING:
     from codedcast.planning.plan import Plan
@@ -33,18 +34,13 @@ class Kind(NamedTuple):
     normalise: Callable[[Any], Any] = lambda value: value
 
 
-def _is_number(value: object, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 TEXT, PATH = Kind(str), Kind(Path)
 FLAG = Kind(bool, "True or False", lambda it: it in (True, False), bool)
-COUNT = Kind(
-    int,
-    "a whole number from 1 up",
-    lambda it: _is_number(it, Integral) and it >= 1,
-    lambda it: min(int(it), _LARGEST_COUNT),
-)
+COUNT = Kind(int, "a whole number from 1 up", is_count, lambda it: min(int(it), _LARGEST_COUNT))
 SECONDS = Kind(
     float, "a number of seconds above 0", lambda it: _is_number(it) and 0 < it <= math.inf, float
 )

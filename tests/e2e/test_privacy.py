@@ -59,7 +59,7 @@ def test_a_private_user_gets_its_result_alone_and_no_other_name(services):
     assert b"paula" in everything
     assert [name for name in NAMES[1:] if name[-5:].encode() in everything] == []
     assert len(everything) < 1.05 * results["private-paula"].nbytes
-    assert not any(it.header.user_count for it in packets if isinstance(it.header, pb.Invitation))
+    assert not any(it.header.users for it in packets if isinstance(it.header, pb.Invitation))
 
 
 def without_ids(packet):

@@ -10,18 +10,13 @@ from codedcast.data.matrix import Demands, check_size, from_dense, from_entries,
 from codedcast.data.names import Labels
 from codedcast.data.tables import long_tables
 from codedcast.data.tables.numerals import is_name
-from codedcast.data.values.kinds import library_of
+from codedcast.data.values.kinds import is_default_index, is_instance, library_of
 from codedcast.errors import InputError
 from codedcast.fields import Array, Field
 from codedcast.fields.checks import EXACT_IN_FLOAT
 
 SAMPLE_ROWS = 1000
 _WIDEST_LONG_TABLE = 100
-
-
-def is_instance(value: object, library: str, kind: str) -> bool:
-    # Whoever holds a library's object has imported it, and nobody else should pay for that.
-    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 def columnar(value: Any) -> Any:
@@ -45,9 +40,7 @@ def columnar(value: Any) -> Any:
 
 def axis_labels(axis: Any) -> Labels | None:
     """The labels of a pandas axis. The default one, which only counts, has none."""
-    if is_instance(axis, "pandas", "RangeIndex") and axis.start == 0 and axis.step == 1:
-        return None
-    return tuple(axis.tolist())
+    return None if is_default_index(axis) else tuple(axis.tolist())
 
 
 def dimension_labels(array: Any, axis: int) -> Labels | None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codedcast.data.values.kinds import library_of, type_name
-from codedcast.data.values.tensors import tensor_library, to_numpy
+from codedcast.data.values.kinds import is_default_index, library_of, type_name
+from codedcast.data.values.tensors import as_ordinary
 from codedcast.fields import Array
 
 
@@ -24,7 +24,7 @@ class Leaf(NamedTuple):
     def label_arrays(self) -> Iterator[tuple[str, Array]]:
         """The labels of each axis that has any, in a dtype that needs no pickle."""
         for axis, index in self.labels.items():
-            if type_name(index) == "pandas.RangeIndex" and (index.start, index.step) == (0, 1):
+            if is_default_index(index):
                 continue
             native = isinstance(index.dtype, np.dtype) and not index.dtype.hasobject
             yield axis, index.to_numpy() if native else np.array(list(map(_texts, index)))
@@ -81,10 +81,8 @@ def _stacks(items: Any, path: tuple[str, ...]) -> bool:
 def _plain(value: Any) -> Array:
     if isinstance(value, bytes):  # NumPy would read them as a string, and drop zeros at the end.
         return np.frombuffer(value, np.uint8)
-    array = to_numpy(value) if tensor_library(value) else np.asarray(value)
-    if array.dtype.type.__module__ == "ml_dtypes":  # A .npy has no name for bfloat16.
-        return array.astype(np.float32)
-    return _numbers(array)
+    # The second call widens a scalar of bfloat16, which a .npy has no name for.
+    return _numbers(as_ordinary(np.asarray(as_ordinary(value))))
 
 
 def _numbers(array: Array) -> Array:

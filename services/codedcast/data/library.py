@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from codedcast.data.folders import is_pattern, list_folder, read_file
-from codedcast.data.frames import axis_labels, columnar, dimension_labels, is_instance
+from codedcast.data.frames import axis_labels, columnar, dimension_labels
 from codedcast.data.names import MAX_NAMES, Labels, as_text, listed, positions
 from codedcast.data.reading import VALUE_READERS, as_path, read_value, reading
-from codedcast.data.values.kinds import library_of
+from codedcast.data.values.kinds import is_instance, library_of
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 

@@ -4,7 +4,7 @@ import difflib
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
-from codedcast.errors import InputError
+from codedcast.errors import InputError, shortened
 
 Labels = tuple[Hashable, ...]
 
@@ -25,8 +25,7 @@ def as_text(label: object) -> str:
 
 def quoted(value: object) -> str:
     """The value's repr, with its middle left out if it is too long for a message."""
-    text, half = repr(value), _LONGEST_QUOTE // 2
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:half]}…{text[-half:]}"
+    return shortened(repr(value), _LONGEST_QUOTE)
 
 
 def positions(labels: Iterable[object], kind: str) -> dict[str, int]:

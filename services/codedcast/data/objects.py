@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from codedcast.data import frames
-from codedcast.data.frames import is_instance
 from codedcast.data.matrix import Demands, check_size, from_dense, from_entries, from_pairs
 from codedcast.data.names import positions, quoted
 from codedcast.data.tables import long_tables
-from codedcast.data.values.tensors import tensor_library, to_numpy
+from codedcast.data.values.kinds import is_instance
+from codedcast.data.values.tensors import as_ordinary
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Field, field_of
 from codedcast.fields.base import Array
@@ -44,7 +44,7 @@ def from_object(source: Any, field: Field | None, long: Sequence[str] | None) ->
     if hasattr(source, "_asdict") and all(map(is_scalar, source)):
         return from_dense(_as_array(list(source), field), field, None, source._fields)
     if isinstance(source, Sequence) or hasattr(source, "__array__"):
-        return from_dense(_as_array(_numbers(source), field), field)
+        return from_dense(_as_array(as_ordinary(source), field), field)
     raise InputError(
         "demands must be a matrix, a DataFrame, {user: {file: weight}} or a path, "
         f"not {type(source).__name__}"
@@ -115,14 +115,6 @@ def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | N
     return field or own
 
 
-def _numbers(values: Any) -> Any:
-    """A tensor or an array of bfloat16 as an ordinary array, and anything else as it is."""
-    if tensor_library(values):
-        values = to_numpy(values)
-    is_narrow = isinstance(values, np.ndarray) and values.dtype.type.__module__ == "ml_dtypes"
-    return values.astype(np.float64) if is_narrow else values
-
-
 def _as_array(values: Any, field: Field) -> Array:
     try:
         return numeric_array(values, WEIGHT, field.name)
@@ -159,7 +151,7 @@ def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
     by_file = list(map(_by_file, wants))
     named = [want is not None for want in by_file]
     if not any(named):
-        return from_dense(_as_array(list(map(_numbers, wants)), field), field, users)
+        return from_dense(_as_array(list(map(as_ordinary, wants)), field), field, users)
     if not all(named):
         raise InputError(
             f"user {quoted(users[named.index(True)])} names its files, but user "

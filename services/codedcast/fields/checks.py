@@ -68,14 +68,20 @@ def _check_nested(values: list[Any] | tuple[Any, ...], role: str, field: str) ->
             _check_nested(item, role, field)
 
 
+def widened(array: Array) -> Array:
+    """Single precision holds bfloat16 and the other small types of machine learning exactly."""
+    if array.dtype.type.__module__ != "ml_dtypes":
+        return array
+    return array.astype(np.complex64 if "complex" in array.dtype.name else np.float32)
+
+
 def _converted(values: object, role: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{role} must be a rectangular array, not ragged: {error}") from error
     if array.dtype.type.__module__ == "ml_dtypes":
-        # Single precision holds bfloat16 and the other small types of machine learning exactly.
-        return array.astype(np.complex64 if "complex" in array.dtype.name else np.float32)
+        return widened(array)
     if array.dtype.kind == "O":
         for item in array.flat:
             if not isinstance(item, numbers.Complex | Decimal | np.bool_):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.fields import Array
+from codedcast.planning.factors import groups
 
 
 class Cohort(NamedTuple):
@@ -22,6 +23,11 @@ class Cohort(NamedTuple):
     ticket: int = 0
     """Tells this cohort from a later one that has taken over some of its users."""
 
+    @property
+    def least_dtype(self) -> str:
+        """Complex weights need complex mixes, whatever the outputs are."""
+        return "<c8" if self.demands.dtype.kind == "c" else ""
+
     def select(self, chosen: Array) -> "Cohort":
         """The users that a mask chooses."""
         if chosen.all():
@@ -32,9 +38,7 @@ class Cohort(NamedTuple):
         return Cohort(self.users[chosen], demands, receivers, receiver_of, self.ticket)
 
     def rows_by_receiver(self) -> dict[str, Array]:
-        order = np.argsort(self.receiver_of, kind="stable")
-        ends = np.cumsum(np.bincount(self.receiver_of))[:-1]
-        return dict(zip(self.receivers, np.split(order, ends), strict=True))
+        return dict(zip(self.receivers, groups(self.receiver_of), strict=True))
 
     def needs(self, file: int) -> Array:
         """A mask of the users whose weight on a file is not zero."""

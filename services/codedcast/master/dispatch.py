@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from codedcast.errors import JobError
 from codedcast.master.outputs import OutputDirectory
-from codedcast.master.pool import Pool, Worker, place
+from codedcast.master.pool import MISSED_HEARTBEATS, Pool, Worker, place
 from codedcast.master.shipping import Shipper
 from codedcast.master.task import MOST_TRIES, Owner, Task
 from codedcast.runtime.machine import Effects, Retry, Send
@@ -21,7 +21,6 @@ from codedcast.wire.packet import MalformedError, Packet
 
 MOST_LOSSES = 10
 MOST_SHORTAGES = 40
-_MISSED_HEARTBEATS = 2
 _FINDINGS: dict[str | None, str] = {"mix": "mixed", "map": "mapped"}
 
 
@@ -314,14 +313,13 @@ class Dispatcher:
         settings, uptime = self._effects.settings, self._effects.uptime
         if math.isfinite(settings.lease):
             for worker in self._pool.workers.values():
-                worker.silent = uptime - worker.heard > _MISSED_HEARTBEATS * settings.heartbeat
+                worker.silent = uptime - worker.heard > MISSED_HEARTBEATS * settings.heartbeat
         self._place_waiting()
         idle: list[Worker] | None = None
         for entry in filter(self._is_straggling, self.entries.values()):
             if idle is None:
-                idle = [it for it in self._pool.workers.values() if not (it.tasks or it.silent)]
-            healthy = (it for it in idle if it.faulted is None)
-            if spare := next(filter(entry.task.suits, healthy), None):
+                idle = [it for it in self._pool.workers.values() if it.is_idle]
+            if spare := next(filter(entry.task.suits, idle), None):
                 idle.remove(spare)
                 self.copy(entry.task, spare)
 

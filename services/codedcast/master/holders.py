@@ -87,7 +87,7 @@ class Holders:
         healthy = np.array([it.faulted is None for it in workers], bool)
         holds[~healthy] &= ~holds[healthy].any(axis=0)
         missing = work.files[~np.asarray(holds.any(axis=0))[work.files]]
-        longest = settings.outage if spec.resumed else settings.first_worker
+        longest = settings.wait_for_workers(begun=spec.resumed)
         if not len(missing):
             work.start(Placement(workers, holds))
         elif self._effects.uptime - work.since <= longest or any(map(self._is_listing, able)):

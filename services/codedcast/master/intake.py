@@ -7,7 +7,7 @@ from itertools import chain
 from cachetools import LRUCache
 
 from codedcast.errors import Error, JobError
-from codedcast.master.records import Records
+from codedcast.master.records import Records, failed_status
 from codedcast.runtime.machine import Effects
 from codedcast.storage.blobs import BlobStore
 from codedcast.storage.library import Arrivals, DurableStore
@@ -15,7 +15,6 @@ from codedcast.wire import pb
 from codedcast.wire.blobs import with_params
 from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
 from codedcast.wire.packet import MalformedError, Packet
-from codedcast.wire.problems import to_problem
 
 
 class Intake:
@@ -62,17 +61,16 @@ class Intake:
             step(client, opening)
         except Error as error:
             self._records.write(lambda: self._records.journal.closed(job))
-            status = pb.Status(job=job, state=pb.Status.FAILED, problem=to_problem(error))
-            self._records.announce_ending(client, status)
+            self._records.announce_ending(client, failed_status(job, error))
 
     def _examine(self, client: str, opening: Packet) -> None:
         spec: pb.Open = opening.header
         check_open(spec)
         keys = with_params(spec.files, spec)
         if spec.job in self._saving:
-            self._outwait(spec.job, self._records.fault)
+            self._refuse_if_fault_lasts(spec.job, self._records.fault)
         elif fault := self._fault_of_client.pop(client, None):
-            self._outwait(spec.job, fault)
+            self._refuse_if_fault_lasts(spec.job, fault)
         elif lacking := self._files.lacking(keys, self._effects.now):
             self._effects.send(client, pb.Need(job=spec.job, serial=spec.serial, keys=lacking))
         elif spec.linear.users:
@@ -81,7 +79,7 @@ class Intake:
         else:
             self._admit(client, opening)
 
-    def _outwait(self, job: str, fault: BaseException | None) -> None:
+    def _refuse_if_fault_lasts(self, job: str, fault: BaseException | None) -> None:
         uptime, longest = self._effects.uptime, self._effects.settings.first_answer
         if fault and uptime - self._stalled_since.setdefault(job, uptime) > longest:
             raise JobError(f"the master can't keep this job on its disk: {fault}")

@@ -30,5 +30,4 @@ class Invitations:
                 invitation.MergeFrom(self._anonymous)
                 if shared:
                     invitation.users.extend(islice(self._shared, _USERS_NAMED))
-                    invitation.user_count = len(self._shared)
                 self._effects.emit(Send(addresses, Packet(invitation)))

@@ -10,7 +10,7 @@ from codedcast.master.attempt import Attempt, Phase
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.holders import Holders
 from codedcast.master.pool import Pool, Worker
-from codedcast.master.records import Records
+from codedcast.master.records import Records, failed_status
 from codedcast.planning.cancellation import cancelled_by
 from codedcast.runtime.machine import Bug, Effects, outcome_of
 from codedcast.wire import pb
@@ -19,7 +19,6 @@ from codedcast.wire.blobs import with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.limits import count_files
 from codedcast.wire.packet import MalformedError
-from codedcast.wire.problems import to_problem
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Attempt)
@@ -147,7 +146,7 @@ class Job(Generic[A]):
         settings, uptime = self.effects.settings, self.effects.uptime
         if self._starved_since is None:
             self._starved_since = uptime
-        longest = settings.outage if self.begun or self.spec.resumed else settings.first_worker
+        longest = settings.wait_for_workers(begun=self.begun or self.spec.resumed)
         if uptime - self._starved_since > longest:
             why, own_fault = self._pool.why_none(self.functions, uptime)
             self.end(InputError(why) if own_fault else JobError(why))
@@ -230,9 +229,7 @@ class Job(Generic[A]):
         status.state = pb.Status.DONE
         status.failed_users.extend(failed_users)
         if error:
-            cancelled = isinstance(error, JobCancelledError)
-            status.state = pb.Status.CANCELLED if cancelled else pb.Status.FAILED
-            status.problem.CopyFrom(to_problem(error))
+            status.MergeFrom(failed_status(self.id, error))
         self.records.announce_ending(self.client, status)
         self.effects.meter.time_job(self.effects.now - self.opened)
 

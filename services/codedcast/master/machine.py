@@ -17,7 +17,7 @@ from codedcast.master.participants import Participants
 from codedcast.master.placed import PlacedHostedJob, PlacedInvitedJob
 from codedcast.master.plans import PlanCache
 from codedcast.master.pool import Pool
-from codedcast.master.records import Records
+from codedcast.master.records import Records, failed_status
 from codedcast.master.shipping import Shipper
 from codedcast.master.striping.attempt import StripedAttempt
 from codedcast.master.sums import SumJob
@@ -31,9 +31,8 @@ from codedcast.storage.journal import Journal
 from codedcast.transport.base import LinkChanged, Mismatched, Returned
 from codedcast.wire import pb
 from codedcast.wire.addresses import CLIENT, GATEWAY, USER, WORKER, label_of, owner_of
-from codedcast.wire.limits import MOST_ACTIVE_JOBS
+from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_room_for_job
 from codedcast.wire.packet import MalformedError, Packet
-from codedcast.wire.problems import to_problem
 
 _ENDINGS_LISTED = 10
 _INDEX_BYTES = {"": 8, "<i8": 8, "<i4": 4}
@@ -191,14 +190,12 @@ class MasterMachine(Machine):
             return
         status = self._status(sender, name)
         if status.state == pb.Status.UNKNOWN:
-            taken = to_problem(JobError("another account has used this job's id"))
-            status = pb.Status(job=name, state=pb.Status.FAILED, problem=taken)
+            status = failed_status(name, JobError("another account has used this job's id"))
         self.effects.send(sender, status)
 
     def _admit(self, client: str, opening: Packet) -> None:
-        crowded = len(self.jobs) >= MOST_ACTIVE_JOBS
-        if crowded and sum(not job.ending for job in self.jobs.values()) >= MOST_ACTIVE_JOBS:
-            raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
+        if len(self.jobs) >= MOST_ACTIVE_JOBS:
+            check_room_for_job(sum(not job.ending for job in self.jobs.values()))
         job = self._job_for(client, opening)
         self._register(job)
         self._step(job, job.invite if isinstance(job, InvitedJob) else job.advance)
@@ -274,8 +271,7 @@ class MasterMachine(Machine):
         if job and self._may_see(sender, job.owner):
             self._step(job, lambda: job.end(cancelled))
         elif not job and is_opening and name not in self._records.endings:
-            status = pb.Status(job=name, state=pb.Status.CANCELLED, problem=to_problem(cancelled))
-            self._records.announce_ending(sender, status)
+            self._records.announce_ending(sender, failed_status(name, cancelled))
         self.effects.send(sender, self._status(sender, name))
 
     def _on_receipt(self, sender: str, packet: Packet) -> None:

@@ -176,18 +176,16 @@ class SumAttempt(Attempt):
         self._errors[transmissions] = errors
 
     def check(self) -> None:
-        evidence, prepared = self.evidence, self.prepared
-        self.job.measured(evidence.measurement())
-        overflowing = prepared.overflowing(evidence.peaks)
-        unsound = prepared.unsound(
-            evidence.peaks,
-            evidence.unsteady,
-            evidence.leaf_dtypes,
-            self.job.tolerance,
-            self._errors,
-        )
+        self.job.measured(self.evidence.measurement())
+        overflowing, unsound = self.prepared.overflowing(self.evidence.peaks), self._unsound_users()
         self._hand_on(overflowing, "overflow")
         self._hand_on(unsound, "failed_check")
+
+    def _unsound_users(self) -> Array:
+        seen = self.evidence
+        return self.prepared.unsound(
+            seen.peaks, seen.unsteady, seen.leaf_dtypes, self.job.tolerance, self._errors
+        )
 
     def _hand_on(self, users: Array, cause: str) -> None:
         if (users := users & self.unfinished).any():

@@ -4,8 +4,9 @@ import functools
 from collections import defaultdict
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from codedcast.errors import Error, InputError
+from codedcast.errors import Error
 from codedcast.fields import CHECKED_INTEGERS, Array, Field
 from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
@@ -17,8 +18,7 @@ from codedcast.master.prepared import Prepared, Share
 from codedcast.master.sums import SumJob
 from codedcast.master.task import Task
 from codedcast.planning.limits import Limits
-from codedcast.planning.placement import plan_on_placement
-from codedcast.planning.plan import Plan
+from codedcast.planning.placement import assign_workers, plan_on_placement
 from codedcast.planning.validation import checked_plan
 from codedcast.storage.plans import plan_from_bytes
 from codedcast.wire import pb
@@ -68,19 +68,6 @@ def _shares(prepared: Prepared, sender_of: list[str], transmissions: Array) -> l
     return [prepared.share(np.array(run)) for run in runs.values()]
 
 
-def _workers_for(plan: Plan, holds: Array) -> Array:
-    """A holder for each server of a plan that the caller gave."""
-    chosen, load = [], np.zeros(len(holds))
-    for server in range(plan.server_count):
-        files = np.unique(plan.encoding[np.flatnonzero(plan.server_of == server)].indices)
-        able = np.flatnonzero(holds[:, files].all(axis=1))
-        if not len(able):
-            raise InputError(f"no worker holds all the files of the plan's server {server}")
-        chosen.append(able[load[able].argmin()])
-        load[chosen[-1]] += 1
-    return np.array(chosen, np.int64)
-
-
 class PlacedJob(SumJob):
     """It plans for the placement, and plans again if a lost holder's task fits no other worker."""
 
@@ -90,8 +77,7 @@ class PlacedJob(SumJob):
         return assign, keys
 
     def _plan(self, cohort: Cohort, saved: bytes) -> None:
-        dtype = "<c8" if cohort.demands.dtype.kind == "c" else ""
-        self._place(cohort, self.field, dtype, 0, saved=saved, coded=True)
+        self._place(cohort, self.field, cohort.least_dtype, 0, saved=saved, coded=True)
 
     def _serve_uncoded(self, cohort: Cohort, field: Field, dtype: str, tries: int) -> None:
         self._place(cohort, field, dtype, tries, coded=False)
@@ -121,7 +107,7 @@ class PlacedJob(SumJob):
         def prepare(placement: Placement) -> tuple[Prepared, list[str], list[Share]]:
             if saved:
                 plan = checked_plan(plan_from_bytes(saved), demands, field)
-                worker_of = _workers_for(plan, placement.holds)
+                worker_of = assign_workers(plan, csr_array(placement.holds.T))
             else:
                 plan, worker_of = plan_on_placement(
                     demands, field, limits, placement.holds, coded=coded, scheme=scheme

@@ -29,7 +29,7 @@ from codedcast.wire.packet import Buffer
 
 T = TypeVar("T")
 _MOST_KEPT, _MOST_WEIGHTS = 16, 4_000_000
-_FEWEST_REUSED = 1_000  # a search among fewer weights takes a few milliseconds
+_FEWEST_REUSED = 1_000  # A search among fewer weights takes a few milliseconds.
 _KEPT_MEASUREMENTS = 1024
 
 
@@ -138,12 +138,12 @@ class PlanCache:
         return self._of_pattern(problem, demands, choice, build), choice.reason
 
     def costs(
-        self, work: Hashable, workers: Sequence[Worker], delivery_rate: float, *, hosted: bool
+        self, work: Hashable, workers: Sequence[Worker], delivery_rate: float, *, one_receiver: bool
     ) -> timing.Costs:
         return timing.Costs(
             len(workers),
             *self.measurements.get(work, Measurement()),
             link_rate=link_rate(workers),
             delivery_rate=delivery_rate,
-            copies_per_user=not hosted,
+            copies_per_user=not one_receiver,
         )

@@ -15,6 +15,8 @@ from codedcast.wire.packet import PROTOCOL
 _MOST_REMEMBERED_FILES = 1_000_000
 _MISMATCH_SECONDS = _FAULT_SECONDS = 30
 _SAMPLED_FILES = 8
+MISSED_HEARTBEATS = 2
+"""After this many, a worker counts as silent."""
 
 
 @dataclass(eq=False)
@@ -43,6 +45,11 @@ class Worker:
     def uplink_rate(self) -> float:
         """In bytes a second, or 0 if not known."""
         return self.observed_rate or self.heartbeat.link_rate
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is free and healthy, and so can take work over from others."""
+        return not (self.tasks or self.silent) and self.faulted is None
 
     def can_run(self, functions: Iterable[pb.Function]) -> bool:
         if self.heartbeat.leaving:
@@ -83,8 +90,11 @@ class Pool:
         self._mismatches[address] = text, now
 
     def mismatches(self, now: float, role: str = "") -> list[str]:
-        recent = (text for text, at in self._mismatches.values() if now - at < _MISMATCH_SECONDS)
-        return [text for text in recent if text.startswith(role)]
+        return [
+            text
+            for address, (text, at) in self._mismatches.items()
+            if now - at < _MISMATCH_SECONDS and role in ("", role_of(address))
+        ]
 
     def able(self, suits: Callable[[Worker], bool]) -> list[Worker]:
         """Oldest first. Workers with a fault of their own are used only if there are no others."""

@@ -6,10 +6,17 @@ from concurrent.futures import Future
 
 from cachetools import FIFOCache
 
+from codedcast.errors import Error, JobCancelledError
 from codedcast.runtime.machine import Effects
 from codedcast.storage import journal
 from codedcast.wire import pb
 from codedcast.wire.addresses import owner_of
+from codedcast.wire.problems import to_problem
+
+
+def failed_status(job: str, error: Error) -> pb.Status:
+    state = pb.Status.CANCELLED if isinstance(error, JobCancelledError) else pb.Status.FAILED
+    return pb.Status(job=job, state=state, problem=to_problem(error))
 
 
 class Records:

@@ -122,7 +122,7 @@ class SumJob(Job[SumAttempt]):
     def _plan(self, cohort: Cohort, saved: bytes) -> None:
         plans, field, demands, workers = self._plans, self.field, cohort.demands, self.workers()
         rate, count = self.effects.settings.delivery_rate, len(workers) or 1
-        costs = plans.costs(self._cost_key, workers, rate, hosted=len(cohort.receivers) == 1)
+        costs = plans.costs(self._cost_key, workers, rate, one_receiver=len(cohort.receivers) == 1)
         for_time = self.spec.scheme == "auto" and self.limits == Limits() and not saved
 
         def prepare() -> tuple[Prepared, list[Share], str]:
@@ -140,7 +140,7 @@ class SumJob(Job[SumAttempt]):
         def start(made: tuple[Prepared, list[Share], str]) -> None:
             prepared, shares, self.report.reason = made
             self._note_plan(prepared.plan, len(shares))
-            self._start(cohort, prepared, shares, "<c8" if demands.dtype.kind == "c" else "", 0)
+            self._start(cohort, prepared, shares, cohort.least_dtype, 0)
 
         # The first use of a finite field loads its kernels, which takes a while.
         slow = demands.nnz > _MOST_INLINE["time" if for_time else "limits"] or field.order

@@ -12,14 +12,13 @@ from codedcast.data.names import listed
 from codedcast.errors import Error, InputError, JobError, JobTimeoutError
 from codedcast.master.listings import Listing, choose_files
 from codedcast.master.pool import Pool, Worker
-from codedcast.master.records import Records
+from codedcast.master.records import Records, failed_status
 from codedcast.runtime.machine import Effects, Retry, outcome_of
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of, owner_of
 from codedcast.wire.blobs import content_key
-from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
+from codedcast.wire.limits import check_open, check_room_for_job
 from codedcast.wire.packet import MalformedError, Packet
-from codedcast.wire.problems import to_problem
 
 _MOST_INLINE_FILES = 2000
 _REMEMBERED_JOBS = 64
@@ -149,8 +148,7 @@ class Surveys:
             step(pending)
         except Error as error:
             self._pending.pop(job, None)
-            status = pb.Status(job=job, state=pb.Status.FAILED, problem=to_problem(error))
-            self._records.announce_ending(pending.client, status)
+            self._records.announce_ending(pending.client, failed_status(job, error))
 
     def _admit(self, pending: _Pending) -> None:
         spec: pb.Open = pending.opening.header
@@ -158,8 +156,7 @@ class Surveys:
         check_dataset_name(spec.dataset)
         if not spec.functions:
             raise InputError(NEEDS_FUNCTION)
-        if len(self._pending) > MOST_ACTIVE_JOBS:
-            raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
+        check_room_for_job(len(self._pending) - 1)
         self._find_holders()
         for holder in self._live(spec.dataset):
             if holder.asked < pending.serial:
@@ -205,8 +202,7 @@ class Surveys:
 
     def _may_wait(self, pending: _Pending) -> bool:
         """Whether there is still time for a holder to start, or to reach a new master."""
-        settings, resumed = self._effects.settings, pending.opening.header.resumed
-        longest = settings.outage if resumed else settings.first_worker
+        longest = self._effects.settings.wait_for_workers(begun=pending.opening.header.resumed)
         return self._effects.uptime - pending.since <= longest
 
     def _finish(self, chosen: Future[Files], pending: _Pending) -> None:

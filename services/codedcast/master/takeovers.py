@@ -27,7 +27,7 @@ class Takeovers:
 
     def consider(self, tasks: Sequence[Task], workers: Sequence[Worker]) -> None:
         """Copy the map tasks that are furthest behind, each at most once."""
-        idle = [it for it in workers if not (it.tasks or it.silent or it.faulted)]
+        idle = [it for it in workers if it.is_idle]
         runs = {task: self._dispatcher.workers_of(task) for task in tasks} if idle else {}
         owners = {task: running[0] for task, running in runs.items() if len(running) == 1}
         crowding = Counter(owners.values())

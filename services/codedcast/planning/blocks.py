@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codedcast.fields.base import Array
-from codedcast.planning.factors import ceil_div, offsets
+from codedcast.planning.factors import ceil_div, groups, offsets
 from codedcast.planning.problem import Problem
 
 
@@ -78,11 +78,11 @@ class Members(NamedTuple):
         counts = np.bincount(pairs // span)
         return cls(counts, pairs % span, pair - offsets(counts)[group])
 
-    def table(self, groups: Array) -> Array:
-        """A row for each of these groups, padded with its last line."""
-        counts = self.counts[groups, None]
+    def table(self, numbers: Array) -> Array:
+        """A row for each of the groups with these numbers, padded with its last line."""
+        counts = self.counts[numbers, None]
         places = np.minimum(np.arange(counts.max()), counts - 1)
-        return np.asarray(self.lines[offsets(self.counts)[groups, None] + places])
+        return np.asarray(self.lines[offsets(self.counts)[numbers, None] + places])
 
 
 def gather(problem: Problem, group: Array, padded: bool = True) -> Iterator[Blocks]:
@@ -98,10 +98,9 @@ def gather(problem: Problem, group: Array, padded: bool = True) -> Iterator[Bloc
     if padded:
         heights, widths = np.frexp(heights - 1)[1], np.frexp(widths - 1)[1]
     stack = np.unique(heights * (int(widths.max()) + 1) + widths, return_inverse=True)[1]
-    order = np.argsort(stack[group], kind="stable")
-    for entries in np.split(order, np.cumsum(np.bincount(stack[group]))[:-1]):
-        groups, block = np.unique(group[entries], return_inverse=True)
-        users, files = rows.table(groups), columns.table(groups)
+    for entries in groups(stack[group]):
+        numbers, block = np.unique(group[entries], return_inverse=True)
+        users, files = rows.table(numbers), columns.table(numbers)
         weights = np.zeros((*users.shape, files.shape[1]), problem.matrix.dtype)
         weights[block, rows.place[entries], columns.place[entries]] = problem.matrix.data[entries]
         yield Blocks(users, files, weights)

@@ -40,6 +40,16 @@ def ranks(field: Field, tiles: Array, transposed: bool = False) -> Array:
     return np.asarray((reduce(field, tiles, transposed)[1] >= 0).sum(axis=1))
 
 
+def product(field: Field, left: Array, right: Array) -> Array:
+    """The product of two small dense matrices over the field."""
+    if not isinstance(field, ExactField):
+        return np.asarray(left @ right)
+    total = np.zeros((len(left), right.shape[1]), np.int64)
+    for column, row in zip(left.T, right, strict=True):
+        total = field.add(total, field.multiply(column[:, None], row))
+    return total
+
+
 def balance(tiles: Array, axis: int) -> Array:
     """The powers of two, which scale exactly, that bring each line's largest entry near 1."""
     exponents = np.frexp(np.abs(tiles).max(axis=axis, keepdims=True))[1]

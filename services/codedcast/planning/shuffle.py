@@ -13,6 +13,7 @@ import numpy as np
 
 from codedcast.errors import InputError
 from codedcast.fields import Array
+from codedcast.planning.limits import is_count
 
 Nodes = tuple[int, ...]
 
@@ -58,7 +59,7 @@ class Layout:
 
     def check(self, files: int) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+            if not is_count(value):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
         n, r, s = self.nodes, self.redundancy, self.replicas
         if n > MOST_NODES:

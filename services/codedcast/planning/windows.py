@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from codedcast.fields import Array, ExactField, Field
+from codedcast.planning.elimination import product
 from codedcast.planning.plan import Plan
 
 Subset = frozenset[int]
@@ -159,7 +160,7 @@ def _windows(
     outside = (starts + np.arange(capacity, width)) % width
     coordinates = _null_vectors(field, basis.T[outside])
     flat = coordinates.reshape(-1, rank)
-    mixes = _product(field, flat, basis)
+    mixes = product(field, flat, basis)
     mixes[np.arange(len(mixes))[:, None], outside.repeat(each, axis=0)] = 0
     held = (starts * each + np.arange(each)).tolist()
     shares = ((starts + np.arange(each)) % width).tolist()
@@ -206,15 +207,6 @@ def _null_vectors(field: Field, matrices: Array) -> Array:
         own[:, columns[columns >= 0]] = rows[columns >= 0][:, free].T
         own[np.arange(len(free)), free] = 1
     return vectors
-
-
-def _product(field: Field, left: Array, right: Array) -> Array:
-    if not isinstance(field, ExactField):
-        return np.asarray(left @ right)
-    total = np.zeros((len(left), right.shape[1]), np.int64)
-    for column, row in zip(left.T, right, strict=True):
-        total = field.add(total, field.multiply(column[:, None], row[None]))
-    return total
 
 
 def _most_independent(field: Field, rows: Array) -> list[int]:

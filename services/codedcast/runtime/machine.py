@@ -11,7 +11,6 @@ from codedcast.transport.base import LinkChanged, Received, Rejected
 from codedcast.wire.addresses import role_of
 from codedcast.wire.packet import Buffer, Header, MalformedError, Packet
 
-K = TypeVar("K")
 T = TypeVar("T")
 _LONGEST_BACKOFF = 8
 
@@ -108,20 +107,6 @@ class Every:
         if due:
             self._last = self._effects.now
         return due
-
-
-class Recent(dict[K, T]):
-    """A dict that forgets its oldest entries."""
-
-    def __init__(self, most: int) -> None:
-        super().__init__()
-        self._most = most
-
-    def __setitem__(self, key: K, value: T) -> None:
-        self.pop(key, None)
-        super().__setitem__(key, value)
-        if len(self) > self._most:
-            del self[next(iter(self))]
 
 
 class Retry:

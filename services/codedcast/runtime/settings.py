@@ -7,6 +7,8 @@ _CHUNK_SECONDS = 0.04
 
 @dataclass(frozen=True)
 class Settings:
+    """Fixed for a machine's life. Only embedded clusters and tests use other values."""
+
     tick: float = 0.25
     heartbeat: float = 1.0
     """Workers, users and clients speak this often."""
@@ -31,6 +33,9 @@ class Settings:
     piece_bytes: int = 1 << 20
     delivery_rate: float = 700e6
     """The bytes a second that the transport is expected to deliver, to all users together."""
+
+    def wait_for_workers(self, *, begun: bool) -> float:
+        return self.outage if begun else self.first_worker
 
     def chunk_bytes_at(self, link_rate: float | None) -> int:
         """Large chunks cost less to handle, but users can't begin on one until all of it is up."""

@@ -45,6 +45,10 @@ class Rows(NamedTuple):
     indptr: Array
     shape: tuple[int, int]
 
+    @classmethod
+    def of(cls, matrix: Any) -> "Rows":
+        return cls(matrix.data, matrix.indices, matrix.indptr, matrix.shape)
+
     @property
     def is_full(self) -> bool:
         return len(self.data) == self.shape[0] * self.shape[1]

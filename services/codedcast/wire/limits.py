@@ -3,7 +3,7 @@
 import math
 
 from codedcast.data.names import MAX_NAMES
-from codedcast.errors import InputError
+from codedcast.errors import InputError, JobError
 from codedcast.wire import pb
 from codedcast.wire.addresses import check_job_id
 
@@ -15,6 +15,11 @@ MOST_ACTIVE_JOBS = 10_000
 def check_count(count: int, most: int, what: str) -> None:
     if not 1 <= count <= most:
         raise InputError(f"a job must have from 1 to {most:,} {what}, not {count:,}")
+
+
+def check_room_for_job(active: int) -> None:
+    if active >= MOST_ACTIVE_JOBS:
+        raise JobError(f"the master is at its limit of {MOST_ACTIVE_JOBS:,} active jobs")
 
 
 def count_files(spec: pb.Open) -> int:

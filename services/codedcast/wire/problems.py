@@ -7,6 +7,7 @@ from codedcast.errors import (
     JobError,
     JobTimeoutError,
     WorkerFaultError,
+    shortened,
 )
 from codedcast.wire import pb
 
@@ -26,10 +27,8 @@ def without_surrogates(text: str) -> str:
 
 def to_problem(error: Exception) -> pb.Problem:
     kinds = (kind for kind, known in _ERRORS.items() if isinstance(error, known))
-    text = str(error)
-    if len(text) > _LONGEST_TEXT:
-        text = f"{text[: _LONGEST_TEXT // 2]} ... {text[-_LONGEST_TEXT // 2 :]}"
-    problem = pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=without_surrogates(text))
+    text = without_surrogates(shortened(str(error), _LONGEST_TEXT))
+    problem = pb.Problem(kind=next(kinds, pb.Problem.FAILED), text=text)
     match error:
         case Error(file=str(name)):
             problem.file_name = name

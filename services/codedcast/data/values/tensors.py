@@ -7,6 +7,7 @@ import numpy as np
 from codedcast.data.values.kinds import Codec, library, type_name
 from codedcast.errors import InputError
 from codedcast.fields import Array
+from codedcast.fields.checks import widened
 
 _LIBRARIES = {"torch.Tensor": "torch", "torch.Parameter": "torch", "jaxlib.ArrayImpl": "jax"}
 
@@ -28,6 +29,12 @@ def to_numpy(tensor: Any) -> Array:
         return np.asarray(bits.numpy(force=True).view(getattr(library("ml_dtypes"), name)))
     except (TypeError, RuntimeError, AttributeError) as error:
         raise InputError(f"this tensor is not a dense array of numbers: {error}") from None
+
+
+def as_ordinary(value: Any) -> Any:
+    """A tensor or an array of bfloat16 as an ordinary array, and anything else as it is."""
+    value = to_numpy(value) if tensor_library(value) else value
+    return widened(value) if isinstance(value, np.ndarray) else value
 
 
 def from_numpy(array: Array, name: str) -> Any:

@@ -139,7 +139,7 @@ class BalancedAttempt(SumAttempt):
         self.add(tasks)
 
     def _idle(self) -> list[Worker]:
-        return [it for it in self.job.workers() if not (it.tasks or it.silent or it.faulted)]
+        return [it for it in self.job.workers() if it.is_idle]
 
     def _sole_worker(self, watch: Watch) -> Worker | None:
         """The worker of a task that may be trimmed or copied.

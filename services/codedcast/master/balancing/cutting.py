@@ -17,8 +17,7 @@ def _part(share: Share, files: slice, wanted: Array | None = None) -> Share:
     columns = np.flatnonzero(used if wanted is None else used & wanted)
     matrix = matrix[:, columns]
     rows = np.flatnonzero(np.diff(matrix.indptr))
-    matrix = matrix[rows].sorted_indices()
-    kept = Rows(matrix.data, matrix.indices, matrix.indptr, matrix.shape)
+    kept = Rows.of(matrix[rows].sorted_indices())
     return Share(share.transmissions[columns], share.files[files][rows], kept)
 
 

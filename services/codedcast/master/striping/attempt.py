@@ -101,8 +101,7 @@ class StripedAttempt(SumAttempt):
         number, role, _ = holder.post
         code, mixes = self._codes[number], np.array(role.mixes)
         used = code.mixes[mixes].any(axis=0)
-        weights = csr_array(code.mixes[mixes][:, used].T)
-        rows = Rows(weights.data, weights.indices, weights.indptr, weights.shape)
+        rows = Rows.of(csr_array(code.mixes[mixes][:, used].T))
         task = self._task(Share(mixes, code.files[used], rows), self.tries > 0, None)
         task.done = functools.partial(self._on_ready, holder, code.files[used])
         task.assign.chunk_bytes = self.effects.settings.chunk_bytes
@@ -284,10 +283,8 @@ class StripedAttempt(SumAttempt):
                 message = pb.Recipes(attempt=self.id, dtype=dtype, length=length, recipes=recipes)
                 self.effects.send(receiver, message)
 
-    def check(self) -> None:
-        self.job.measured(self.evidence.measurement())
-        self._hand_on(self.prepared.overflowing(self.evidence.peaks), "overflow")
-        self._hand_on(self._unsound, "failed_check")
+    def _unsound_users(self) -> Array:
+        return self._unsound
 
     def shortage(self, receiver: str, receipt: pb.Receipt) -> list[int]:
         codes = self._routes.codes_of(receiver)
@@ -326,9 +323,9 @@ class StripedAttempt(SumAttempt):
 
     def _keep_decodable(self, number: int) -> None:
         """If even the spare workers are too few, have the missing mixes made again."""
-        patience, links = self.effects.settings.straggler, self._schedule.links
-        silent = {it for it in links if links[it].is_silent(self.effects.uptime, patience)}
-        hoped = dict.fromkeys(sorted(self._crew.expected_mixes(number, silent, patience)), 0.0)
+        grace, links = self.effects.settings.straggler, self._schedule.links
+        silent = {it for it in links if links[it].is_silent(self.effects.uptime, grace)}
+        hoped = dict.fromkeys(sorted(self._crew.expected_mixes(number, silent, grace)), 0.0)
         subsets = self._subsets[number]
         if subsets.choose(hoped) is None:
             anew = dict.fromkeys(range(len(subsets.code.mixes)), 100.0)

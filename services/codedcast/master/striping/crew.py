@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, field
 
 from codedcast.master.mixes import Supervisor
-from codedcast.master.pool import Worker, place
+from codedcast.master.pool import MISSED_HEARTBEATS, Worker, place
 from codedcast.master.striping.roles import Dealer, Post
 from codedcast.master.task import Task
 from codedcast.planning.windows import Code, Subset
@@ -17,8 +17,6 @@ from codedcast.planning.windows import Code, Subset
 _ENOUGH_ROLES = 64
 # A task is late once it has run this much longer than twice the slowest that has finished.
 _LATE_SECONDS = 0.1
-# A worker that has missed this many heartbeats gets no role until it is heard again.
-_MISSED_HEARTBEATS = 2
 
 
 @dataclass(eq=False)
@@ -54,8 +52,9 @@ class Crew:
         self.has_lost_one = False
 
     def _heard(self) -> list[Worker]:
+        """A worker that has missed heartbeats gets no role until it is heard again."""
         effects, workers = self._job.effects, self._job.workers()
-        since = effects.uptime - _MISSED_HEARTBEATS * effects.settings.heartbeat
+        since = effects.uptime - MISSED_HEARTBEATS * effects.settings.heartbeat
         return [it for it in workers if it.heard >= since and it.faulted is None] or workers
 
     def _room(self, taken: Sized) -> int:

@@ -13,7 +13,8 @@ from scipy.sparse import csr_array
 
 from codedcast.fields.base import Array, ExactField, Field
 from codedcast.planning.cancellation import check_cancelled
-from codedcast.planning.elimination import NOISE, reduce
+from codedcast.planning.elimination import NOISE, product, reduce
+from codedcast.planning.factors import groups
 from codedcast.planning.packing import equal_rows
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.weaving import GOOD_GROWTH, WORST_GROWTH, solve
@@ -59,7 +60,7 @@ def code_across(
         mixed = np.zeros_like(mixes, shape=(len(mixes), files))
         for each, (columns, rows) in enumerate(sums):
             part = mixes[:, column_kind == each]
-            mixed[:, columns] = part if rows is None else _product(field, part, rows)
+            mixed[:, columns] = part if rows is None else product(field, part, rows)
         if field.order is not None:
             return heard, mixed
         growth = (np.abs(heard.T) @ np.abs(mixed).sum(axis=1)).max()
@@ -97,7 +98,7 @@ def _condense(
     Gives the narrower matrix, the kind of each of its columns, and each kind's files and basis.
     """
     blocks, sums = [], []
-    for files in np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1]):
+    for files in groups(kind):
         block, rows = demands[:, files], None
         if len(files) > len(demands):
             terms, pivots = _basis(field, block.T)
@@ -135,7 +136,7 @@ def _codes(field: Field, matrix: Array, lacks: Array, below: int) -> Iterator[tu
             extra[:, pivots] = 0
             code = _span(field, np.vstack([basis, extra]), random.permutation(lacks), random)
             if code is not None:
-                yield _product(field, matrix[:, pivots], code[0][:rank]).T, code[1]
+                yield product(field, matrix[:, pivots], code[0][:rank]).T, code[1]
             elif (field.order or _HIGHEST_RATE) >= _HIGHEST_RATE or rate == rank:
                 break  # Only in a small field is a failure likely to be bad luck.
 
@@ -158,7 +159,7 @@ def _span(
     [inverse], [singular] = solve(
         field, vectors[None, chosen], np.eye(rate, dtype=rows.dtype)[None]
     )
-    mixes = _product(field, vectors[chosen], rows)
+    mixes = product(field, vectors[chosen], rows)
     mixes[lacks[server[chosen]]] = 0
     return None if singular else (inverse, mixes)
 
@@ -180,12 +181,3 @@ def _basis(field: Field, matrix: Array) -> tuple[Array, Array]:
     """A and Y, with matrix = matrix[:, Y]·A."""
     [terms], [pivots] = reduce(field, matrix[None])
     return terms[pivots >= 0], pivots[pivots >= 0]
-
-
-def _product(field: Field, left: Array, right: Array) -> Array:
-    if not isinstance(field, ExactField):
-        return np.asarray(left @ right)
-    total = np.zeros((len(left), right.shape[1]), np.int64)
-    for column, row in zip(left.T, right, strict=True):
-        total = field.add(total, field.multiply(column[:, None], row))
-    return total

@@ -72,7 +72,7 @@ def plan_on_placement(
             for own in groups(worker)
         ]
         plan = _within_servers(problem, shares, limits.servers, scheme if coded else "unicast")
-    return plan, _workers(plan, holders)
+    return plan, assign_workers(plan, holders)
 
 
 def _ways(
@@ -182,8 +182,8 @@ def _numbered(servers: list[Array]) -> Array:
     return np.concatenate([each + start for each, start in zip(servers, starts, strict=False)])
 
 
-def _workers(plan: Plan, holders: csr_array) -> Array:
-    """Give each server to the least loaded of the workers that hold all its files."""
+def assign_workers(plan: Plan, holders: csr_array) -> Array:
+    """Give each server the least loaded worker that holds its files, in a files × workers table."""
     files = union(plan.encoding, plan.server_of).astype(np.int64)
     held, sizes = files @ holders.astype(np.int64), np.diff(files.indptr)
     held.data = held.data == np.repeat(sizes, np.diff(held.indptr))
@@ -191,6 +191,8 @@ def _workers(plan: Plan, holders: csr_array) -> Array:
     load, worker = np.zeros(holders.shape[1]), np.empty(len(sizes), np.int64)
     for server in np.argsort(np.diff(held.indptr), kind="stable").tolist():
         able = held.indices[held.indptr[server] : held.indptr[server + 1]]
+        if not len(able):
+            raise InputError(f"no worker holds all the files of the plan's server {server}")
         worker[server] = able[load[able].argmin()]
         load[worker[server]] += sizes[server]
     return worker

@@ -370,14 +370,13 @@ class Admission(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., challenge: _Optional[int] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Invitation(_message.Message):
-    __slots__ = ("job", "users", "field", "function", "files", "file_names", "user_count", "label", "answered")
+    __slots__ = ("job", "users", "field", "function", "files", "file_names", "label", "answered")
     JOB_FIELD_NUMBER: _ClassVar[int]
     USERS_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
-    USER_COUNT_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     ANSWERED_FIELD_NUMBER: _ClassVar[int]
     job: str
@@ -386,24 +385,21 @@ class Invitation(_message.Message):
     function: str
     files: int
     file_names: _containers.RepeatedScalarFieldContainer[str]
-    user_count: int
     label: str
     answered: bool
-    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ..., user_count: _Optional[int] = ..., label: _Optional[str] = ..., answered: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., field: _Optional[str] = ..., function: _Optional[str] = ..., files: _Optional[int] = ..., file_names: _Optional[_Iterable[str]] = ..., label: _Optional[str] = ..., answered: bool = ...) -> None: ...
 
 class Demand(_message.Message):
-    __slots__ = ("job", "weights", "private", "problem", "declined")
+    __slots__ = ("job", "weights", "problem", "declined")
     JOB_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
-    PRIVATE_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     DECLINED_FIELD_NUMBER: _ClassVar[int]
     job: str
     weights: Matrix
-    private: bool
     problem: Problem
     declined: bool
-    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., private: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., declined: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., declined: bool = ...) -> None: ...
 
 class Forward(_message.Message):
     __slots__ = ("job", "targets")
