@@ -1,5 +1,6 @@
 """Celery and Dask on a site, and the ways to arrange a job on them. One client collects."""
 
+import contextlib
 import itertools
 import sys
 
@@ -13,7 +14,7 @@ from tests.support.waiting import free_port
 
 # Celery sends a batch's sums as one message, which would be over the default limit.
 BROKER_SETTINGS = "max_message_size = 536870912"
-_TIMEOUT = 300
+_TIMEOUT, _PING_SECONDS = 300, 5
 
 
 class Peer:
@@ -93,8 +94,10 @@ class Celery(Peer):
         return self._site.start("celery", [sys.executable, *command.split()], host, **settings)
 
     def _ready(self):
-        """Waits for an answer from each. Polling would miss those that go to `get`'s consumer."""
-        return self.spread(int, [()] * len(self.workers))
+        """Whether each answers. A call made while a worker starts may never be answered."""
+        calls = (celery_app.call.s(int).set(queue=worker) for worker in self.workers)
+        with contextlib.suppress(celery.exceptions.TimeoutError):
+            return self._gather(calls, _PING_SECONDS)
 
     def spread(self, function, calls, workers=None):
         """Deal the calls in turn to these workers or to all, and give their values."""
@@ -107,9 +110,9 @@ class Celery(Peer):
         tasks = (celery_app.call.s(ramp, file, work.length) for file in range(work.files))
         return combine(weights, self._gather(tasks))
 
-    def _gather(self, tasks):
+    def _gather(self, tasks, timeout=_TIMEOUT):
         # Asked for one by one, a result that arrives out of turn costs a second's wait.
-        return celery.group(list(tasks))().get(_TIMEOUT)
+        return celery.group(list(tasks))().get(timeout)
 
 
 class Dask(Peer):
