@@ -193,3 +193,17 @@ def test_bad_jobs_are_refused_with_the_cause(tmp_path, offer):
     ]:
         with pytest.raises(codedcast.InputError, match=cause):
             job()
+
+
+def test_a_code_across_holders_keeps_a_tolerance_without_repairs(tmp_path, offer):
+    files = np.random.default_rng(1).uniform(-1, 1, (5, 1000))
+    parts = [tmp_path / str(holder) for holder in range(5)]
+    for holder, part in enumerate(parts):
+        part.mkdir()
+        for file in np.arange(holder, holder + 3) % 5:
+            np.save(part / f"{file}.npy", files[file])
+    weights = WEIGHTS[:, :5]
+    result = run(offer(parts), weights, np.negative, tolerance=1e-3)
+    assert (result.report.transmissions, result.report.retransmissions) == (3, 0)
+    errors = abs(np.asarray(result) + weights @ files).max(axis=1)
+    assert (errors <= 1e-3 * abs(weights) @ abs(files).max(axis=1)).all()

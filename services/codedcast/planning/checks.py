@@ -41,6 +41,11 @@ def precisions(plan: Plan) -> Array:
     pairs, pair = np.unique(heard.row * np.int64(plan.rate) + piece[heard.col], return_inverse=True)
     in_pieces = csr_array((heard.data, (pair, heard.col)), shape=(len(pairs), plan.rate))
     wanted = magnitudes(csr_array(in_pieces @ plan.encoding)).sum(axis=1)
+    # Where terms cancel between tiles, the tiles together seem to allow more than the user does.
+    user = pairs // plan.rate
+    allowed = magnitudes(plan.problem.matrix).sum(axis=1)[user]
+    claimed = np.bincount(user, wanted)[user]
+    wanted = wanted * np.divide(allowed, claimed, out=np.ones(len(user)), where=claimed > allowed)
     least = np.full(plan.rate, np.inf)
     np.minimum.at(least, heard.col, (wanted / magnitudes(in_pieces).sum(axis=1))[pair])
     return least
