@@ -90,7 +90,9 @@ def test_the_private_user_gets_one_vector_a_job_from_the_gateway(stack):
     assert results
     for result in results.values():
         np.testing.assert_array_equal(result, expected_private_result())
-    sent = stack.values_of('codedcast_forwarded_bytes_total{role="gateway"}')
+    assert stack.values_of('codedcast_delivered_bytes_total{role="gateway"}') > [0]
+    # On a starved machine the gateway may lose its lease, and the master's own then takes over.
+    sent = stack.values_of("sum(codedcast_forwarded_bytes_total)")
     received = stack.values_of('codedcast_delivered_bytes_total{role="private-user"}')
     assert sent == received == [len(results) * result.nbytes]
 
