@@ -167,17 +167,17 @@ def test_a_user_cannot_pose_as_another_sender(site):
         message = Packet(pb.Presence()).frame()
         return site.refusal("ana", publish(exchange_of("user"), "master", message, **properties))
 
-    def set_aside():
+    def rejected():
         return site.master.metric("codedcast_malformed_messages_total")
 
-    before = set_aside()
+    before = rejected()
     assert tell_master(reply_to="user.bo.1", user_id="bo") == pika.spec.PRECONDITION_FAILED
     assert tell_master(reply_to="user.ana.1", user_id="ana") is None
     tell_master(reply_to="user.bo.1")
     for sender in "user.bo.1", "worker.ana.x", "gateway.ana.x", "master":
         tell_master(reply_to=sender, user_id="ana")
-    wait_for(lambda: set_aside() >= before + 5, "the master to set them aside")
-    assert set_aside() == before + 5
+    wait_for(lambda: rejected() >= before + 5, "the master to set them aside")
+    assert rejected() == before + 5
 
 
 def test_an_import_leaves_an_existing_virtual_host_as_it_is(site, tmp_path):

@@ -96,14 +96,14 @@ def test_every_queue_is_deleted(broker, crew, cluster, gate):
     hosted, invited = gate.submit(cluster), gate.invite(cluster)
     gate.wait_for_calls(4)
     names = broker.queues()
-    (seat,) = [name for name in names if name.startswith(MASTER_QUEUE)]
+    (leader_queue,) = [name for name in names if name.startswith(MASTER_QUEUE)]
     with channel_to(broker) as channel:
-        for name in set(names) - {seat}:
+        for name in set(names) - {leader_queue}:
             channel.queue_delete(name)
     for name in "first", "second", *WEIGHTS:
         crew[name].said("queue was deleted")
     # No client may delete an exclusive queue.
-    name = f'rabbit_misc:r(<<"/">>, queue, <<"{seat}">>)'
+    name = f'rabbit_misc:r(<<"/">>, queue, <<"{leader_queue}">>)'
     delete = 'rabbit_amqqueue:delete(Q, false, false, <<"test">>)'
     broker.control("eval", f"{{ok, Q}} = rabbit_amqqueue:lookup({name}), {{ok, _}} = {delete}.")
     crew["master"].said("queue was deleted")
@@ -144,7 +144,7 @@ def test_chunks_are_dropped_corrupted_repeated_and_reordered(broker, crew, clust
     assert crew["ana"].metric("codedcast_malformed_messages_total") == malformed + 1
 
 
-def test_malformed_messages_are_counted_and_set_aside(broker, crew, cluster):
+def test_malformed_messages_are_counted_and_dropped(broker, crew, cluster):
     signed = {"reply_to": "worker.test.1", "user_id": "test"}
     senseless = Packet(pb.Overview()).frame()
     messages = [

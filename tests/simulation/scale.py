@@ -75,7 +75,7 @@ class Run:
             names, list(range(self._files)), True, complete(OpenOptions)
         )
         request.spec.functions.add(name="sim:ramp")
-        world.run(world.settings.roll_call)
+        world.run(world.settings.discovery)
         for worker in staff[: int(killed * workers)]:
             worker.before_report = worker.kill
         for counter in self.published, self.copies, self.bytes:
@@ -84,7 +84,7 @@ class Run:
         self.master.seconds.clear()
         opened = world.now
         client.feed(Submit(request.spec, request.blobs, request.weights))
-        assert world.run_until(lambda: client.finished, patience=60), "hang"
+        assert world.run_until(lambda: client.finished, timeout=60), "hang"
         journal.database.close()
         (self.finished,) = client.finished.values()
         assert not self.finished.error, self.finished.error

@@ -59,9 +59,9 @@ class World:
             action(*arguments)
         self.now = end
 
-    def run_until(self, condition, patience=600.0):
+    def run_until(self, condition, timeout=600.0):
         """Whether the condition came to hold."""
-        end = self.now + patience
+        end = self.now + timeout
         while not condition():
             if self.now > end:
                 return False

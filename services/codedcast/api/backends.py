@@ -41,7 +41,7 @@ _MEMORY_RATE = 8e9
 # Nothing is lost inside one process, and a function that holds the GIL stops every clock alike.
 _EMBEDDED = Settings(
     lease=math.inf,
-    roll_call=0,
+    discovery=0,
     straggler=math.inf,
     first_answer=math.inf,
     outage=math.inf,

@@ -91,7 +91,7 @@ class Cluster:
         self._backend, self._client = backend, backend.client
         self._lock = threading.Lock()
         self._closed, self._process = False, os.getpid()
-        self._hosted: set[Job] = set()
+        self._awaited_jobs: set[Job] = set()
         self._users: set[User] = set()
         self._thread = threading.Thread(target=self._serve, name="codedcast", daemon=True)
         self._thread.start()
@@ -207,12 +207,12 @@ class Cluster:
         request.spec.functions.extend(self._backend.provide(job, functions, request.spec))
         self._call(self._client.submit, job, Submit(request.spec, request.blobs, request.weights))
         if not request.spec.linear.users:
-            self._hosted.add(job)
+            self._awaited_jobs.add(job)
         job.add_done_callback(self._on_done)
         return job
 
     def _on_done(self, job: Any) -> None:
-        self._hosted.discard(job)
+        self._awaited_jobs.discard(job)
         if job.cancelled():
             job.set_running_or_notify_cancel()
             self._client.call_from_thread(self._client.cancel, job)
@@ -262,7 +262,7 @@ class Cluster:
         """Cancel the jobs whose results would come here, and disconnect."""
         if os.getpid() != self._process:  # The jobs and the connection are the parent's.
             return
-        for job in list(self._hosted):
+        for job in list(self._awaited_jobs):
             job.cancel()
         for user in list(self._users):
             user.close()
@@ -279,6 +279,6 @@ class Cluster:
         """Like an executor, wait for unfinished jobs, unless an exception is on its way."""
         try:
             if kind is None and os.getpid() == self._process:
-                concurrent.futures.wait(list(self._hosted))
+                concurrent.futures.wait(list(self._awaited_jobs))
         finally:
             self.close()

@@ -124,11 +124,11 @@ class Job(concurrent.futures.Future[Result]):
     def watch(self) -> Result:
         """Wait for the result, with a progress bar if standard error is a terminal."""
         self._check_process()
-        if sys.stderr and sys.stderr.isatty() and self._outlasts(_BAR_SECONDS):
+        if sys.stderr and sys.stderr.isatty() and self._still_runs_after(_BAR_SECONDS):
             from tqdm import tqdm
 
             with tqdm(unit=" evaluations", leave=False) as bar:
-                while self._outlasts(_BAR_SECONDS):
+                while self._still_runs_after(_BAR_SECONDS):
                     if status := self.status:
                         waiting = f"waiting {status.detail}" if status.waiting_for else ""
                         bar.total = status.to_evaluate or None
@@ -136,5 +136,5 @@ class Job(concurrent.futures.Future[Result]):
                         bar.update(status.evaluated - bar.n)
         return self.result()
 
-    def _outlasts(self, seconds: float) -> bool:
+    def _still_runs_after(self, seconds: float) -> bool:
         return bool(concurrent.futures.wait([self], seconds).not_done)

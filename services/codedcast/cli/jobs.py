@@ -10,7 +10,7 @@ import click
 from codedcast.cli import options
 from codedcast.cli.datasets import files_options
 from codedcast.cli.options import PATH, option
-from codedcast.cli.output import show, user_output_aside
+from codedcast.cli.output import prints_to_stderr, show
 from codedcast.errors import Error, JobError
 from codedcast.options import MapReduceOptions, SubmitOptions
 
@@ -32,7 +32,7 @@ def _finish(
 ) -> "Result":
     from codedcast.api.oneshot import cluster_for
 
-    with user_output_aside(), cluster_for(broker, servers, ca_file) as cluster:
+    with prints_to_stderr(), cluster_for(broker, servers, ca_file) as cluster:
         return start(cluster).watch()
 
 
@@ -105,7 +105,7 @@ def run(
     # The cluster closes first, which ends the job and so the thread that draws its progress.
     with (
         ThreadPoolExecutor(1) as progress,
-        user_output_aside(),
+        prints_to_stderr(),
         cluster_for(broker, job["servers"], ca_file) as cluster,
     ):
         running = cluster.submit(**job)

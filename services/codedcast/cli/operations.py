@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.5
 _DETAIL_WIDTH = 90
-_PATIENCE_SECONDS = 3
+_QUIET_SECONDS = 3
 
 
 @click.command("open")
@@ -59,7 +59,7 @@ def open_job(
         if not (wait and as_json):
             show({"job": opened.id}, as_json, opened.id)
         if wait:
-            concurrent.futures.wait([opened], _PATIENCE_SECONDS)
+            concurrent.futures.wait([opened], _QUIET_SECONDS)
             if not opened.done() and opened.status and opened.status.waiting_for:
                 click.echo(f"waiting {opened.status.detail}", err=True)
             report = opened.watch().report

@@ -16,6 +16,6 @@ def show(value: Any, as_json: bool, text: str | None = None) -> None:
         click.echo(str(value) if text is None else text)
 
 
-def user_output_aside() -> contextlib.AbstractContextManager[object]:
+def prints_to_stderr() -> contextlib.AbstractContextManager[object]:
     """What a user's function prints must not spoil the JSON."""
     return contextlib.redirect_stdout(sys.stderr)

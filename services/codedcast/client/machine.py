@@ -102,7 +102,7 @@ class ClientMachine(Machine):
         self._questions: list[tuple[Ask, float]] = []
         self._receiver = Receiver(self.effects, self.jobs.__contains__, self._on_decoded)
         self._outputs = BlobStore()
-        self._pulse = Every(self.effects, settings.heartbeat / 2)
+        self._heartbeat_timer = Every(self.effects, settings.heartbeat / 2)
         self._master_heard = 0.0
         self._problem: Error | None = None
         self.events |= {
@@ -136,7 +136,7 @@ class ClientMachine(Machine):
         self.effects.send(MASTER, event.question, urgent=True)
 
     def _on_tick(self, _: Tick) -> None:
-        if not self._pulse.is_due():
+        if not self._heartbeat_timer.is_due():
             return
         settings, now = self.effects.settings, self.effects.now
         silence = self._problem or JobError("the master does not answer; is it running?")

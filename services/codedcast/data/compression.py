@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
-from codedcast.data.folders import is_litter
+from codedcast.data.folders import is_ignored
 from codedcast.data.names import listed
 from codedcast.errors import InputError
 
@@ -44,7 +44,7 @@ def _open(path: Path) -> tuple[str, Any]:
         return path.stem, opener(path)
     with zipfile.ZipFile(path) as archive:  # An open member keeps the file open.
         files = (entry.filename for entry in archive.infolist() if not entry.is_dir())
-        names = [name for name in files if not is_litter(PurePath(name).name)]
+        names = [name for name in files if not is_ignored(PurePath(name).name)]
         if len(names) != 1:
             raise InputError(f"a .zip must hold one file, but this holds {listed(names) or 'none'}")
         return names[0], archive.open(names[0])

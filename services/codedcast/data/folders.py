@@ -13,13 +13,13 @@ from codedcast.data.names import as_text
 from codedcast.data.reading import read_array
 from codedcast.errors import InputError
 
-_LITTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
+_SYSTEM_FILES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
 
 
-def is_litter(file_name: str) -> bool:
+def is_ignored(file_name: str) -> bool:
     """Whether this is a hidden file, a backup, or one that the system keeps for itself."""
     hidden = file_name.startswith((".", "~$")) or file_name.endswith("~")
-    return hidden or file_name.lower() in _LITTER
+    return hidden or file_name.lower() in _SYSTEM_FILES
 
 
 def name_files(file_names: Iterable[str]) -> dict[str, str]:
@@ -48,7 +48,7 @@ def list_folder(folder: Path, pattern: str = "*") -> dict[str, Path]:
     found = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if is_litter(entry.name) or entry.is_dir() or not fnmatch.fnmatch(entry.name, pattern):
+            if is_ignored(entry.name) or entry.is_dir() or not fnmatch.fnmatch(entry.name, pattern):
                 continue
             if not entry.is_file():
                 raise InputError(f"{entry.name!r} is a broken link, or not a regular file")

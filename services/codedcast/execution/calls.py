@@ -16,7 +16,7 @@ from codedcast.execution.generators import (
     seed_generators,
 )
 from codedcast.execution.reach import ATOMS, Reach
-from codedcast.tasks.order import Call, Driver, Progress
+from codedcast.tasks.context import Call, Driver, Progress
 from codedcast.wire import pb, values
 from codedcast.wire.packet import Buffer
 
@@ -56,7 +56,7 @@ class Calls:
         self._seed, self._progress = seed, progress
         self.generators = find_generators(reach)
         self._made = 0
-        self._newborn: list[tuple[Any, bytes]] = []
+        self._made_in_first_call: list[tuple[Any, bytes]] = []
         self._params, self._params_seed = None, b""
         if params is not None:
             decoded = values.decode(params)
@@ -90,13 +90,13 @@ class Calls:
     def _watch_for_new_generators(self) -> None:
         """A generator that the first call makes and keeps would begin alike in every process."""
         self._made += 1
-        if self._made == 2 and not self._newborn:
+        if self._made == 2 and not self._made_in_first_call:
             return
         known = set(map(id, self.generators))
         found = [it for it in find_generators(Reach(self._function)) if id(it) not in known]
         if self._made == 1:
-            self._newborn = [(it, _state_of(it)) for it in found if _has_fixed_seed(it)]
-        elif any(it in found and _state_of(it) != state for it, state in self._newborn):
+            self._made_in_first_call = [(it, _state_of(it)) for it in found if _has_fixed_seed(it)]
+        elif any(it in found and _state_of(it) != state for it, state in self._made_in_first_call):
             raise InputError(
                 "the function makes a random generator in its first call and draws from it in "
                 f"later ones, so every worker would repeat the same draws. {HOW_TO_SEED}, or make "

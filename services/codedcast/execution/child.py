@@ -15,8 +15,8 @@ from codedcast.execution.generators import find_sequence, scramble_global_genera
 from codedcast.execution.reach import Reach
 from codedcast.runtime.allocator import reuse_freed_memory
 from codedcast.storage.blobs import Stored
+from codedcast.tasks.context import Progress, Run
 from codedcast.tasks.inputs import read_blob
-from codedcast.tasks.order import Progress, Run
 from codedcast.tasks.perform import failure, perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb

@@ -11,7 +11,7 @@ import loky
 from codedcast.errors import JobError
 from codedcast.execution import offload
 from codedcast.runtime.cores import thread_variables
-from codedcast.tasks.order import Call, Driver, Progress, StoppedError
+from codedcast.tasks.context import Call, Driver, Progress, StoppedError
 
 _MOST_BATCH_BYTES = 8 << 20
 _MOST_PER_BATCH = 4096
@@ -29,9 +29,9 @@ class Helper:
     def is_alive(self) -> bool:
         return not self._killed
 
-    def load(self, parcel: offload.Parcel, params: bytes | None, seed: bytes) -> bool:
+    def load(self, packed: offload.PackedFunction, params: bytes | None, seed: bytes) -> bool:
         """Prepare for a task. Returns False if its function can't be rebuilt there."""
-        return bool(self._ask(offload.load, parcel, params, seed))
+        return bool(self._ask(offload.load, packed, params, seed))
 
     def each(
         self, calls: Iterator[Call], through: Driver | None, progress: Progress, call_bytes: int

@@ -28,7 +28,7 @@ from codedcast.execution.generators import (
 )
 from codedcast.execution.reach import Reach, is_users_module
 from codedcast.runtime.cores import thread_variables
-from codedcast.tasks.order import Call, Driver, Progress
+from codedcast.tasks.context import Call, Driver, Progress
 
 BATCH_SECONDS = 0.05
 # Code that uses these can import a module that its text does not name.
@@ -40,7 +40,7 @@ _callers_classes = weakref.WeakValueDictionary[int, type]()
 _loaded: list[tuple[Calls, dict[type, int]]] = []
 
 
-class Parcel(NamedTuple):
+class PackedFunction(NamedTuple):
     """A function, and the surroundings in which it is to be called."""
 
     pickled: bytes
@@ -106,7 +106,7 @@ def _users_modules(names: tuple[str, ...], home: str) -> list[str]:
     ]
 
 
-def pack(reach: Reach) -> Parcel | None:
+def pack(reach: Reach) -> PackedFunction | None:
     """None if the function can't leave this process."""
     loaded = sys.modules.copy()
     modules = {name: loaded[name] for name in _users_modules(tuple(loaded), reach.home)}
@@ -120,21 +120,21 @@ def pack(reach: Reach) -> Parcel | None:
             registered.callback(cloudpickle.unregister_pickle_by_value, modules[name])
         try:
             _FunctionPickler(file := io.BytesIO()).dump((reach.root, classes))
-            return Parcel(file.getvalue(), list(modules), Path.cwd(), dict(os.environ))
+            return PackedFunction(file.getvalue(), list(modules), Path.cwd(), dict(os.environ))
         except Exception:  # Whatever the function holds may refuse in its own way.
             return None
 
 
-def load(parcel: Parcel, params: bytes | None, seed: bytes) -> bool:
+def load(packed: PackedFunction, params: bytes | None, seed: bytes) -> bool:
     """Runs in the helper, before a task's first call there. Returns whether the function came."""
     while _loaded:
         _loaded.pop()[0].close()
-    sys.modules.update(dict.fromkeys(parcel.modules))  # type: ignore[arg-type]
+    sys.modules.update(dict.fromkeys(packed.modules))  # type: ignore[arg-type]
     try:
-        os.chdir(parcel.directory)
+        os.chdir(packed.directory)
         os.environ.clear()
-        os.environ.update(parcel.environment | thread_variables(1))
-        function, classes = cloudpickle.loads(parcel.pickled)
+        os.environ.update(packed.environment | thread_variables(1))
+        function, classes = cloudpickle.loads(packed.pickled)
     except Exception:  # Some part of it can only be imported, such as a function with a cache.
         return False
     scramble_global_generators()

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgpack
 
-from codedcast.tasks.order import Progress
+from codedcast.tasks.context import Progress
 from codedcast.wire.fragments import FRAGMENT_BYTES
 from codedcast.wire.packet import Packet
 

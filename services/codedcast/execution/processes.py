@@ -15,7 +15,7 @@ from pathlib import Path
 from codedcast.errors import InputError, JobError
 from codedcast.execution import pipe
 from codedcast.runtime.cores import thread_variables
-from codedcast.tasks.order import Emission, Progress, Run
+from codedcast.tasks.context import Emission, Progress, Run
 from codedcast.tasks.perform import failure
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
@@ -80,7 +80,7 @@ class _Child:
         self.process.wait()
         self._held.close()
 
-    def cause_of_death(self) -> str:
+    def explain_exit(self) -> str:
         # An interpreter closes its sockets a moment before it exits with its own status.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(_EXIT_SECONDS)
@@ -110,7 +110,7 @@ class _Execution:
                 yield last
             reusable = True
         except (EOFError, OSError):
-            last = failure(JobError(await asyncio.to_thread(child.cause_of_death)), self.progress)
+            last = failure(JobError(await asyncio.to_thread(child.explain_exit)), self.progress)
         finally:
             self._runners.give_back(child, reusable=reusable)
         yield last
@@ -141,7 +141,7 @@ class ProcessRunners:
         try:
             self.functions = asyncio.run(self._idle[0].functions())
         except EOFError:
-            cause = self._idle[0].cause_of_death()
+            cause = self._idle[0].explain_exit()
             raise InputError(f"can't import the modules: {cause}") from None
 
     def _spawn(self) -> _Child:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 
 from codedcast.runtime.service import call_in
-from codedcast.tasks.order import Emission, StoppedError
+from codedcast.tasks.context import Emission, StoppedError
 
 _PACKETS_AHEAD = 4
 

@@ -19,15 +19,15 @@ from codedcast.execution.generators import find_generators
 from codedcast.execution.reach import Reach
 from codedcast.execution.relay import from_thread
 from codedcast.execution.turns import begin_calling_thread, current_turn
+from codedcast.tasks.context import Call, Driver, Emission, Progress, Run, files_in
 from codedcast.tasks.inputs import read_blob
-from codedcast.tasks.order import Call, Driver, Emission, Progress, Run, files_in
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire.packet import Buffer
 
 if TYPE_CHECKING:
     from codedcast.execution.helpers import Helper
-    from codedcast.execution.offload import Parcel
+    from codedcast.execution.offload import PackedFunction
 
 # Less work than it takes to start a helper, or to load a function into an idle one, stays here.
 _START_SECONDS, _LOAD_SECONDS = 0.3, 0.02
@@ -62,14 +62,14 @@ class SharedFunction:
         """When the call that is now running in a thread began."""
         self.code = getattr(function, "__code__", type(function))
         self.is_packed = False
-        self.parcel: Parcel | None = None
+        self.packed: PackedFunction | None = None
 
     def pack(self) -> None:
         """Take a copy for helpers. During a call, the function's state might be half changed."""
         from codedcast.execution import offload
 
         if not self.is_packed:
-            self.parcel, self.is_packed = offload.pack(self.reach), True
+            self.packed, self.is_packed = offload.pack(self.reach), True
 
 
 class _Execution:
@@ -167,9 +167,9 @@ class _Execution:
             costly = self._is_worth_moving(shared, shared.call_seconds)
             if self._has_turn and (costly or self._should_pack_early(shared)):
                 shared.pack()
-            if shared.parcel and (costly or not self._has_turn):
+            if shared.packed and (costly or not self._has_turn):
                 self._release()
-                self._move(shared, shared.parcel)
+                self._move(shared, shared.packed)
         if self._has_turn:
             self._calls = self._calls or Calls(
                 shared.reach, self._params(), seed_of(self._run.assign), self.progress
@@ -189,11 +189,11 @@ class _Execution:
         if now - waiting_since > _START_SECONDS:
             if since is None:  # Another job's call is in the way.
                 shared.pack()
-            return bool(shared.parcel)
+            return bool(shared.packed)
         running = now - since if since else 0
         # A first call that has not ended yet will probably take as long again.
         seconds = shared.call_seconds or (2 * running if running > _LONG_CALL_SECONDS else 0)
-        return bool(shared.parcel) and self._is_worth_moving(shared, seconds)
+        return bool(shared.packed) and self._is_worth_moving(shared, seconds)
 
     def _is_worth_moving(self, shared: SharedFunction, seconds: float) -> bool:
         left = max(1, files_in(self._run.assign) - self.progress.calls)
@@ -205,12 +205,12 @@ class _Execution:
         setup += shared.reach.size / _BYTES_PER_SECOND
         return seconds > _LEAST_GAIN * overhead and seconds * left > setup
 
-    def _move(self, shared: SharedFunction, parcel: "Parcel") -> None:
+    def _move(self, shared: SharedFunction, packed: "PackedFunction") -> None:
         helper = self._helper = self._runners.take_helper()
         self.progress.check_stopped()
         params = self._params()
-        if not helper.load(parcel, bytes(params) if params else None, seed_of(self._run.assign)):
-            shared.parcel = self._helper = None
+        if not helper.load(packed, bytes(params) if params else None, seed_of(self._run.assign)):
+            shared.packed = self._helper = None
             self._runners.idle_helpers.append(helper)
 
     def _params(self) -> Buffer | None:

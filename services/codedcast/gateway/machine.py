@@ -46,8 +46,8 @@ class GatewayMachine(Machine):
         self._receiver = Receiver(self.effects, lambda _: True, self._on_decoded, allocate)
         self.results: dict[str, dict[int, _Result]] = {}
         self._standby = standby
-        self._pulse = Every(self.effects, settings.heartbeat)
-        self.events |= {Tick: self._on_tick, LinkChanged: lambda _: self._beat()}
+        self._heartbeat_timer = Every(self.effects, settings.heartbeat)
+        self.events |= {Tick: self._on_tick, LinkChanged: lambda _: self._send_heartbeat()}
         self.messages = self._receiver.messages | {
             (MASTER, pb.Forward): self._on_forward,
             (MASTER, pb.Drop): self._on_drop,
@@ -57,10 +57,10 @@ class GatewayMachine(Machine):
         return self.results.keys() | self._receiver.jobs()
 
     def _on_tick(self, _: Tick) -> None:
-        if self._pulse.is_due():
-            self._beat()
+        if self._heartbeat_timer.is_due():
+            self._send_heartbeat()
 
-    def _beat(self) -> None:
+    def _send_heartbeat(self) -> None:
         if self.connected:
             jobs = sorted(self.jobs())
             heartbeat = pb.Heartbeat(release=__version__, jobs=jobs, standby=self._standby)

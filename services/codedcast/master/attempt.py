@@ -158,10 +158,10 @@ class Attempt:
         if not self.deliveries:
             self.close()
 
-    def hasten(self, receiver: str) -> None:
+    def make_due(self, receiver: str) -> None:
         """The receiver is back after an absence, so it gets its verdict at once."""
         if receiver in self.deliveries:
-            self.deliveries[receiver].retry.hasten()
+            self.deliveries[receiver].retry.make_due()
 
     def tick(self) -> None:
         if self.phase is not Phase.DELIVERING:
@@ -173,7 +173,7 @@ class Attempt:
                 for item in delivery.lacking:
                     lacked_by[item].append(receiver)
                 delivery.lacking = None
-                delivery.retry.hasten()
+                delivery.retry.make_due()
             elif delivery.retry.is_due():
                 self.effects.send(receiver, self.verdict(receiver, delivery.serial))
         if lacked_by:

@@ -13,7 +13,7 @@ from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
 
 
-class MismatchError(InputError):
+class OutputsDifferError(InputError):
     """The outputs of two files can't be added."""
 
     def __init__(self, text: str, files: tuple[int, int]) -> None:
@@ -90,9 +90,9 @@ class Evidence:
         all_widened = self._least_dtype == form.dtype
         return mixed.dtype == form.dtype and (all_widened or first.dtypes == second.dtypes)
 
-    def _mismatch(self, one: int, other: int, how: str) -> MismatchError:
+    def _mismatch(self, one: int, other: int, how: str) -> OutputsDifferError:
         names = f"{self._name_of_file(one)} and {self._name_of_file(other)}"
-        return MismatchError(f"the outputs of {names} differ {how}", (one, other))
+        return OutputsDifferError(f"the outputs of {names} differ {how}", (one, other))
 
     def leaf_dtypes(self) -> list[np.dtype[Any]]:
         """What each leaf of a result is returned in. It is complex if the whole vector is."""

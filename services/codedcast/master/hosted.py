@@ -40,13 +40,13 @@ class HostedJob(SumJob):
         # A client is not scraped, so its deliveries are counted here.
         self.effects.meter.count("deliveries", receipt.counts.deliveries)
         self.effects.meter.count("delivered_bytes", receipt.counts.delivered_bytes)
-        self._count_out(users)
+        self._count_as_finished(users)
 
     def fail_users(self, users: list[int], error: Error) -> None:
         self._first_error = self._first_error or error
-        self._count_out(users)
+        self._count_as_finished(users)
 
-    def _count_out(self, users: list[int]) -> None:
+    def _count_as_finished(self, users: list[int]) -> None:
         self._unserved -= len(users)
         if not self._unserved or (self._first_error and not self.keeps_going):
             self.end(self._first_error)

@@ -53,9 +53,11 @@ class Intake:
             self._effects.meter.count("storage_errors")
 
     def on_open(self, client: str, opening: Packet) -> None:
-        self._refusing(client, opening, self._examine)
+        self._run_or_refuse(client, opening, self._examine)
 
-    def _refusing(self, client: str, opening: Packet, step: Callable[[str, Packet], None]) -> None:
+    def _run_or_refuse(
+        self, client: str, opening: Packet, step: Callable[[str, Packet], None]
+    ) -> None:
         job = opening.header.job
         try:
             step(client, opening)
@@ -99,7 +101,7 @@ class Intake:
             if spec.job in records.endings:
                 records.write(lambda: records.journal.closed(spec.job))
             else:
-                self._refusing(client, opening, self._admit)
+                self._run_or_refuse(client, opening, self._admit)
 
         self._saving[spec.job] = keys
         self._make_durable(lambda store: store.unsynced(keys), journal)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
 from codedcast.master.cohort import Cohort
 from codedcast.master.directory import Directory, Login
-from codedcast.master.evidence import MismatchError
+from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.forwarding import Forwarding
 from codedcast.master.invitations import Invitations
 from codedcast.master.job import Scheduling
@@ -65,7 +65,7 @@ class InvitedJob(SumJob):
         self._demands: dict[int, csr_array] = {}
         self._addresses: dict[int, str] = {}
         self._failures: dict[int, pb.Problem] = {}
-        self._vetted: set[int] = set()
+        self._checked_attempts: set[int] = set()
         self._tickets = itertools.count()
         self._forwarding = Forwarding(self.id, self.effects, self._addresses)
         self._since = self._last_arrival = self.effects.uptime
@@ -113,12 +113,12 @@ class InvitedJob(SumJob):
         elif user in self._undeclared or not knows_job:
             self._invitations.send([login], answered=user not in self._undeclared)
         elif self._addresses.get(user) != login.address:
-            self._meet(user, login.address)
+            self._note_new_process(user, login.address)
         elif was_away:
             for attempt in self.attempts.values():
-                attempt.hasten(login.address)
+                attempt.make_due(login.address)
 
-    def _meet(self, user: int, address: str) -> None:
+    def _note_new_process(self, user: int, address: str) -> None:
         """This process knows of the job, but has nothing that was sent to an earlier one."""
         self._addresses[user] = address
         if user in self._forwarding.pending:
@@ -140,7 +140,7 @@ class InvitedJob(SumJob):
                 self.fail_users([user], error)
             else:
                 self.records.write(lambda: self.records.journal.demanded(self.id, user, demand))
-                self._meet(user, sender)
+                self._note_new_process(user, sender)
         self.advance()
 
     def _declare(self, user: int, demand: pb.Demand) -> None:
@@ -214,10 +214,10 @@ class InvitedJob(SumJob):
         demands = csr_array(vstack([self._demands[user] for user in users], format="csr"))
         self.serve(Cohort(np.array(users), demands, receivers, receiver_of, ticket))
 
-    def _vet_new_attempts(self) -> None:
+    def _drop_withdrawn_users(self) -> None:
         """Users may have been withdrawn while their cohort was being planned."""
-        for attempt in [it for it in self.attempts.values() if it.id not in self._vetted]:
-            self._vetted.add(attempt.id)
+        for attempt in [it for it in self.attempts.values() if it.id not in self._checked_attempts]:
+            self._checked_attempts.add(attempt.id)
             routes = map(self._routes.get, attempt.cohort.users.tolist())
             stale = [not route or route[1] != attempt.cohort.ticket for route in routes]
             attempt.leave_out(np.array(stale))
@@ -235,7 +235,7 @@ class InvitedJob(SumJob):
             self._serve_again(lost)
 
     def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
-        self._vet_new_attempts()
+        self._drop_withdrawn_users()
         attempt = self.attempts.get(receipt.attempt)
         if attempt and sender in attempt.deliveries:
             attempt.on_receipt(sender, receipt)
@@ -331,7 +331,7 @@ class InvitedJob(SumJob):
         if self._held and not self._unserved and uptime - self._last_arrival > deadline:
             self._finish(sorted(self._held))
         if not self.closed.is_set():
-            self._vet_new_attempts()
+            self._drop_withdrawn_users()
             self._forwarding.tick()
             super().tick()
 
@@ -339,17 +339,17 @@ class InvitedJob(SumJob):
         if self.closed.is_set():
             return
         if error:
-            self._failures |= {it: to_problem(self._as_told_to(it, error)) for it in self._unserved}
+            self._failures |= {it: to_problem(self._error_for(it, error)) for it in self._unserved}
         super().end(error)
         self.records.write(lambda: self.records.journal.closed(self.id))
         for user in sorted(self._unserved | self._held):
             self._release(user)
 
-    def _as_told_to(self, user: int, error: Error) -> Error:
+    def _error_for(self, user: int, error: Error) -> Error:
         """An error may quote what other users have asked for, so few are passed on as they are."""
-        if isinstance(error, JobCancelledError | JobTimeoutError) or self._starved_since:
+        if isinstance(error, JobCancelledError | JobTimeoutError) or self._without_workers_since:
             return error
         own_files = set(self._demands[user].indices.tolist()) if user in self._demands else set()
-        if isinstance(error, MismatchError) and own_files.issuperset(error.files):
+        if isinstance(error, OutputsDifferError) and own_files.issuperset(error.files):
             return error
         return JobError("the job has failed, and whoever opened it has the cause")

@@ -60,7 +60,7 @@ class Job(Generic[A]):
         self.opened = self.progressed = self.effects.now
         self.client_heard = self.effects.uptime
         self.to_evaluate = 0
-        self._starved_since: float | None = None
+        self._without_workers_since: float | None = None
         self._files_lost_since: dict[bytes, float] = {}
 
     def has_work_to_start(self) -> bool:
@@ -133,21 +133,21 @@ class Job(Generic[A]):
         elif not self.outlives_client and uptime - self.client_heard > settings.outage:
             self.end(JobCancelledError("the job was cancelled, because its client has gone"))
         elif self.lacks_workers():
-            self._starve()
+            self._wait_for_workers()
         else:
-            self._starved_since = None
+            self._without_workers_since = None
         for attempt in list(self.attempts.values()):
             if not self.closed.is_set():
                 attempt.tick()
             if attempt.phase is Phase.CLOSED:
                 self.attempts.pop(attempt.id, None)
 
-    def _starve(self) -> None:
+    def _wait_for_workers(self) -> None:
         settings, uptime = self.effects.settings, self.effects.uptime
-        if self._starved_since is None:
-            self._starved_since = uptime
+        if self._without_workers_since is None:
+            self._without_workers_since = uptime
         longest = settings.wait_for_workers(begun=self.begun or self.spec.resumed)
-        if uptime - self._starved_since > longest:
+        if uptime - self._without_workers_since > longest:
             why, own_fault = self._pool.why_none(self.functions, uptime)
             self.end(InputError(why) if own_fault else JobError(why))
 
@@ -185,9 +185,9 @@ class Job(Generic[A]):
             self.effects.emit(Bug(error))
 
     def on_failure(self, error: Error, file: int | None = None) -> None:
-        self.end(self.blaming(file, error))
+        self.end(self.with_file(file, error))
 
-    def blaming(self, file: int | None, error: Error) -> Error:
+    def with_file(self, file: int | None, error: Error) -> Error:
         if file is not None:
             error.file = self.spec.file_names[file] if self.spec.file_names else file
         return error

@@ -81,7 +81,7 @@ class MasterMachine(Machine):
         self._plans = PlanCache()
         self.jobs: dict[str, Job[Any]] = {}
         self.participants = Participants(effects, self._records, self._step)
-        self._pulse = Every(self.effects, settings.heartbeat)
+        self._heartbeat_timer = Every(self.effects, settings.heartbeat)
         for name, labels in _LABELS.items():
             for label in labels:
                 meter.count(name, 0, label)
@@ -117,7 +117,7 @@ class MasterMachine(Machine):
             self._step(job, functools.partial(job.restore, saved))
 
     def _on_link(self, _: LinkChanged) -> None:
-        self.pool.complete_from = self.effects.uptime + self.effects.settings.roll_call
+        self.pool.complete_from = self.effects.uptime + self.effects.settings.discovery
 
     def _on_tick(self, _: Tick) -> None:
         if not self.connected:
@@ -126,7 +126,7 @@ class MasterMachine(Machine):
         self.dispatcher.tick()
         for job in list(self.jobs.values()):
             self._step(job, job.tick)
-        if self._pulse.is_due():
+        if self._heartbeat_timer.is_due():
             self._watch_peers()
             self._records.flush()
             self._intake.tidy(job.blobs() for job in self.jobs.values())

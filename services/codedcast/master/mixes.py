@@ -147,8 +147,8 @@ class SumAttempt(Attempt):
         audience_of = []
         for number, whole in zip(transmissions.tolist(), whole_of(transmissions), strict=True):
             rows = listeners.indices[listeners.indptr[whole] : listeners.indptr[whole + 1]]
-            hearing = dict.fromkeys(self.cohort.receiver_of[rows].tolist())
-            audience = tuple(only[number] if only else (receivers[it] for it in hearing))
+            reached = dict.fromkeys(self.cohort.receiver_of[rows].tolist())
+            audience = tuple(only[number] if only else (receivers[it] for it in reached))
             audience_of.append(indices.setdefault(audience, len(indices)))
         return list(indices), np.array(audience_of, np.uint32)
 
@@ -159,13 +159,13 @@ class SumAttempt(Attempt):
             if mixed.must_widen or mixed.mismatch:
                 # The outputs have changed since the check, so these sums can't be completed.
                 self.evidence.dtype = mixed.dtype or self.evidence.dtype
-                self._hand_on(self.unfinished.copy(), "clash")
+                self._serve_anew(self.unfinished.copy(), "clash")
         elif self.evidence.accept(share.files, mixed):
             self._note_stamps(share.transmissions, unpack_vector(mixed.stamps))
             if len(errors := unpack_vector(mixed.errors)):
                 self._note_errors(share.transmissions, errors.reshape(len(share.transmissions), -1))
         else:
-            self._hand_on(self.unfinished.copy(), "wider_outputs")
+            self._serve_anew(self.unfinished.copy(), "wider_outputs")
 
     def _note_stamps(self, transmissions: Array, stamps: Array) -> None:
         self._stamps[transmissions] = stamps
@@ -178,8 +178,8 @@ class SumAttempt(Attempt):
     def check(self) -> None:
         self.job.measured(self.evidence.measurement())
         overflowing, unsound = self.prepared.overflowing(self.evidence.peaks), self._unsound_users()
-        self._hand_on(overflowing, "overflow")
-        self._hand_on(unsound, "failed_check")
+        self._serve_anew(overflowing, "overflow")
+        self._serve_anew(unsound, "failed_check")
 
     def _unsound_users(self) -> Array:
         seen = self.evidence
@@ -187,7 +187,7 @@ class SumAttempt(Attempt):
             seen.peaks, seen.unsteady, seen.leaf_dtypes, self.job.tolerance, self._errors
         )
 
-    def _hand_on(self, users: Array, cause: str) -> None:
+    def _serve_anew(self, users: Array, cause: str) -> None:
         if (users := users & self.unfinished).any():
             self.leave_out(users)
             self.job.redo(self, users, cause)
@@ -239,5 +239,5 @@ class SumAttempt(Attempt):
 
     def tick(self) -> None:
         # Clashes are gathered over a tick, so that one new attempt serves them all.
-        self._hand_on(self._clashed, "clash")
+        self._serve_anew(self._clashed, "clash")
         super().tick()

@@ -131,7 +131,7 @@ class PlacedJob(SumJob):
             attempt.start(shares)
 
         def fail(error: Error, file: int) -> None:
-            self.blaming(file, error)
+            self.with_file(file, error)
             needs = cohort.needs(file)
             if not (self.keeps_going and needs.any()):
                 self.end(error)

@@ -142,24 +142,24 @@ class ShuffleAttempt(Attempt):
             for node in multicast.receivers:
                 self._heard_by[node].append(key)
         self._note_plan(shuffle)
-        self._move_homeless_nodes()
+        self._move_lost_nodes()
         senders = sorted({it.sender for it in shuffle.multicasts})
         tasks = [self._shuffle_task(node, self._addresses, []) for node in senders]
         everything = range(self._layout.partitions)
         self.run(tasks, lambda: self.run(self._reduce_tasks(everything, repair=False)))
 
-    def _move_homeless_nodes(self) -> None:
+    def _move_lost_nodes(self) -> None:
         """Dead workers' nodes move before the shuffle, so that their data is sent only once."""
         job = self._job
         live = {worker.address: worker for worker in job.workers()}
-        homeless = [node for node in self._nodes if self._addresses[node] not in live]
+        lost = [node for node in self._nodes if self._addresses[node] not in live]
         if job.spec.dataset:
-            for node in homeless:
+            for node in lost:
                 for holder in job.holders.of(self.keys_of[node])[:1]:
                     self._addresses[node] = holder.address
-        elif live and homeless:
-            homes = place([()] * len(homeless), list(live.values()))
-            for node, worker in zip(homeless, homes, strict=True):
+        elif live and lost:
+            successors = place([()] * len(lost), list(live.values()))
+            for node, worker in zip(lost, successors, strict=True):
                 self._addresses[node] = worker.address
 
     def _note_plan(self, shuffle: Shuffle) -> None:

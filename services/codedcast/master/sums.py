@@ -209,7 +209,7 @@ class SumJob(Job[SumAttempt]):
 
     def on_failure(self, error: Error, file: int | None = None) -> None:
         """To keep going, each attempt that evaluates the file starts afresh without its users."""
-        self.blaming(file, error)
+        self.with_file(file, error)
         attempts = [it for it in self.attempts.values() if it.unfinished.any()]
         needing = [] if file is None else [(it, it.cohort.needs(file)) for it in attempts]
         affected = [(attempt, needs) for attempt, needs in needing if needs.any()]

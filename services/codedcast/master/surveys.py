@@ -76,7 +76,7 @@ class Surveys:
         elif spec.job not in self._pending:
             pending = _Pending(client, opening, next(self._serials), self._effects.uptime)
             self._pending[spec.job] = pending
-            self._refusing(pending, self._admit)
+            self._run_or_refuse(pending, self._admit)
 
     def status(self, sender: str, job: str) -> pb.Status | None:
         pending = self._pending.get(job)
@@ -139,7 +139,7 @@ class Surveys:
         survey = pb.Survey(dataset=dataset, serial=holder.asked, known=holder.digest)
         self._effects.send(holder.worker.address, survey, urgent=True)
 
-    def _refusing(self, pending: _Pending, step: Callable[[_Pending], None]) -> None:
+    def _run_or_refuse(self, pending: _Pending, step: Callable[[_Pending], None]) -> None:
         job = pending.opening.header.job
         if job in self._records.endings:  # It has been cancelled.
             self._pending.pop(job, None)
@@ -164,7 +164,7 @@ class Surveys:
 
     def _advance_all(self) -> None:
         for pending in list(self._pending.values()):
-            self._refusing(pending, self._advance)
+            self._run_or_refuse(pending, self._advance)
 
     def _advance(self, pending: _Pending) -> None:
         spec, uptime = pending.opening.header, self._effects.uptime
@@ -193,7 +193,7 @@ class Surveys:
         )
 
         def finish(chosen: Future[Files]) -> None:
-            self._refusing(pending, functools.partial(self._finish, chosen))
+            self._run_or_refuse(pending, functools.partial(self._finish, chosen))
 
         if sum(len(it.keys) for it in listings) > _MOST_INLINE_FILES:
             self._effects.compute(work, finish)

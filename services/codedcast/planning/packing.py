@@ -48,11 +48,11 @@ def pack(
         server = np.arange(count)
     # In order of their middle subfunction, neighbours have the most in common.
     middle = files.indices[(files.indptr[:-1] + files.indptr[1:] - 1) // 2]
-    host = _first_fit(users, files, middle, (capacity, fanout))
-    hosts = np.flatnonzero(host == np.arange(len(host)))
-    number = np.empty(len(host), np.int64)
-    number[hosts[np.argsort(middle[hosts], kind="stable")]] = np.arange(len(hosts))
-    return np.asarray(number[host[server]])
+    target = _first_fit(users, files, middle, (capacity, fanout))
+    targets = np.flatnonzero(target == np.arange(len(target)))
+    number = np.empty(len(target), np.int64)
+    number[targets[np.argsort(middle[targets], kind="stable")]] = np.arange(len(targets))
+    return np.asarray(number[target[server]])
 
 
 def fewest_servers(heard: csr_array, mixed: csr_array, capacity: int, fanout: int) -> int:
@@ -92,43 +92,45 @@ def equal_rows(lines: csr_array) -> Array:
 def _first_fit(users: csr_array, files: csr_array, middle: Array, limits: tuple[int, int]) -> Array:
     """Put each server, largest first, into the earlier one that saves the most evaluations."""
     loads, reaches = np.diff(files.indptr), np.diff(users.indptr)
-    host = np.arange(len(loads))
+    target = np.arange(len(loads))
     order = np.lexsort((middle, -reaches, -loads))
     if len(order) <= _EXHAUSTIVE:
         file_bits, user_bits = _row_bits(files), _row_bits(users)
-        hosts: dict[int, tuple[int, int]] = {}
+        targets: dict[int, tuple[int, int]] = {}
         for newcomer in order.tolist():
             own = file_bits[newcomer], user_bits[newcomer]
             # Those that are full come first, and each fits only its twins.
             full = loads[newcomer] == limits[0]
-            able = [it for it, (held, _) in hosts.items() if not full or held == own[0]]
-            best = host[newcomer] = _best_host(newcomer, own, able, hosts, int.bit_count, limits)
-            held, reached = hosts.get(best, own)
-            hosts[best] = held | own[0], reached | own[1]
-        return host
+            able = [it for it, (held, _) in targets.items() if not full or held == own[0]]
+            best = target[newcomer] = _best_target(
+                newcomer, own, able, targets, int.bit_count, limits
+            )
+            held, reached = targets.get(best, own)
+            targets[best] = held | own[0], reached | own[1]
+        return target
 
     order = order[(loads[order] < limits[0]) | (reaches[order] < limits[1])]
     sample = _SAMPLE if len(order) > _LARGE else len(order)
     sizes = loads[order] * (limits[1] + 1) + reaches[order]
     servers: dict[int, tuple[set[int], set[int]]] = {}
     with_line: tuple[dict[int, list[int]], ...] = {}, {}
-    for newcomer in _worth_trying(order, sizes, host, sample):
+    for newcomer in _worth_trying(order, sizes, target, sample):
         check_cancelled()
         lines = _row_set(files, newcomer), _row_set(users, newcomer)
         likely = set(islice(reversed(servers), _RECENT))
         for its, index in zip(lines, with_line, strict=True):
             for line in islice(its, _RECENT):
                 likely.update(index.get(line, ())[-_RECENT:])
-        best = host[newcomer] = _best_host(newcomer, lines, likely, servers, len, limits)
+        best = target[newcomer] = _best_target(newcomer, lines, likely, servers, len, limits)
         joined = servers.setdefault(best, (set(), set()))
         for its, index, known in zip(lines, with_line, joined, strict=True):
             for line in its - known:
                 index.setdefault(line, []).append(best)
             known.update(its)
-    return host
+    return target
 
 
-def _best_host(
+def _best_target(
     newcomer: int,
     own: tuple[Set, Set],
     candidates: Iterable[int],
@@ -162,12 +164,12 @@ def _row_bits(lines: csr_array) -> list[int]:
     return bits
 
 
-def _worth_trying(order: Array, sizes: Array, host: Array, sample: int) -> Iterator[int]:
-    """The servers in order. It watches `host`, and skips the rest of a size that seldom fits."""
+def _worth_trying(order: Array, sizes: Array, target: Array, sample: int) -> Iterator[int]:
+    """The servers in order. It watches `target`, and skips the rest of a size that seldom fits."""
     for alike in np.split(order, np.flatnonzero(np.diff(sizes)) + 1):
         first = alike[:sample]
         yield from first.tolist()
-        if np.count_nonzero(host[first] != first) >= _LEAST_MERGED * sample:
+        if np.count_nonzero(target[first] != first) >= _LEAST_MERGED * sample:
             yield from alike[sample:].tolist()
 
 

@@ -12,8 +12,8 @@ Slack = Callable[[Array, Array], Array]
 
 # How many stripe times of waiting are worth as much as magnifying errors e times less. Each is
 # tried in turn, until the subset passes. Rounded mixes start later, since growth costs them bits.
-_PATIENCES = (0.0, 1.0, 4.0, 30.0)
-_ROUNDED_PATIENCES = (3.0, 30.0)
+_WAIT_ALLOWANCES = (0.0, 1.0, 4.0, 30.0)
+_ROUNDED_WAIT_ALLOWANCES = (3.0, 30.0)
 _LEAST_GAIN, _LEAST_FACTOR = 0.05, 0.01
 _BALANCING_STEPS = 6
 _MOST_REMEMBERED = 4096
@@ -68,9 +68,9 @@ class Subsets:
             return None
         if code.field.order or not code.has_windows:
             return subset
-        for patience in _ROUNDED_PATIENCES if self.rounded else _PATIENCES:
-            if patience:
-                subset = self._better_conditioned(subset, waits, patience)
+        for allowance in _ROUNDED_WAIT_ALLOWANCES if self.rounded else _WAIT_ALLOWANCES:
+            if allowance:
+                subset = self._better_conditioned(subset, waits, allowance)
             if self.passes(subset):
                 return subset
         # Whether there is an answer must not depend on the waits.
@@ -79,10 +79,10 @@ class Subsets:
         return code.first_subset if code.first_subset <= waits.keys() else None
 
     def _better_conditioned(
-        self, subset: Subset, waits: Mapping[int, float], patience: float
+        self, subset: Subset, waits: Mapping[int, float], allowance: float
     ) -> Subset:
         """Exchange mixes while that raises log |det| by more than it adds to the waiting."""
-        mixes, costs = np.array(list(waits)), np.array(list(waits.values())) / patience
+        mixes, costs = np.array(list(waits)), np.array(list(waits.values())) / allowance
         rows = self.code.coordinates[mixes]
         chosen = np.flatnonzero([mix in subset for mix in waits])
         for _ in mixes:
@@ -111,10 +111,10 @@ class Subsets:
             return dict.fromkeys(subset, np.zeros(left.shape[1]))
         scale = left.max(axis=1, keepdims=True)
         relative = weights / np.where(scale > 0, scale, weights.max(axis=1, keepdims=True))
-        say = np.ones(len(weights))
+        influence = np.ones(len(weights))
         for _ in range(_BALANCING_STEPS):
-            shares = np.nan_to_num(1 / (say @ relative), posinf=0)
-            say *= (relative @ shares / (relative @ shares).max()) ** 2
+            shares = np.nan_to_num(1 / (influence @ relative), posinf=0)
+            influence *= (relative @ shares / (relative @ shares).max()) ** 2
         # The margin covers the rounding of the errors themselves, as they are added up.
         most = (1 - 1e-5) * (left / (weights @ shares)[:, None]).min(axis=0)
         errors = np.nan_to_num(np.outer(shares, most), posinf=0)

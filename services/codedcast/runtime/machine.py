@@ -119,7 +119,7 @@ class Retry:
     def reset(self) -> None:
         self._since, self._backoff = self._effects.now, 1
 
-    def hasten(self) -> None:
+    def make_due(self) -> None:
         self._since, self._backoff = -math.inf, 1
 
     def is_due(self) -> bool:

@@ -16,7 +16,7 @@ class Settings:
     """An unanswered message is first repeated after this long."""
     lease: float = 10.0
     """A worker that is silent this long is lost."""
-    roll_call: float = 1.5
+    discovery: float = 1.5
     """A master that has just connected waits this long to hear from all workers."""
     straggler: float = 3.0
     """A task is copied once it has run this much more than three times its slowest sibling."""

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import msgpack
 from blake3 import blake3
 
-from codedcast.data.folders import file_value, is_litter
+from codedcast.data.folders import file_value, is_ignored
 from codedcast.data.reading import as_path
 from codedcast.errors import InputError, JobError
 from codedcast.wire.blobs import KEY_BYTES
@@ -165,7 +165,7 @@ def _list_folder(folder: str) -> Iterator[_Entry]:
     root = os.path.realpath(folder)
     with os.scandir(root) as found:
         for entry in found:
-            if is_litter(entry.name) or entry.is_dir(follow_symlinks=False):
+            if is_ignored(entry.name) or entry.is_dir(follow_symlinks=False):
                 continue
             path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
             try:
@@ -194,7 +194,7 @@ def _list_url(url: str) -> Iterator[_Entry]:
         name = PurePosixPath(path).name
         # An object store may list the folder itself, and a web page may link to anywhere.
         inside = path.strip("/") == f"{root.strip('/')}/{name}".strip("/")
-        if not inside or path.endswith("/") or info["type"] == "directory" or is_litter(name):
+        if not inside or path.endswith("/") or info["type"] == "directory" or is_ignored(name):
             continue
         if info["type"] != "file" or info.get("islink"):
             yield _Entry(name, refusal="it is a link, or not a regular file")

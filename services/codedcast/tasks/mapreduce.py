@@ -12,7 +12,7 @@ from codedcast.fields import Array
 from codedcast.planning.shuffle import Bundle, Multicast, Segment
 from codedcast.storage.blobs import Stored, read
 from codedcast.tasks import coding, keyed
-from codedcast.tasks.order import KEEP, Emission, Emissions, Order
+from codedcast.tasks.context import KEEP, Emission, Emissions, TaskContext
 from codedcast.wire import pb, values
 from codedcast.wire.blobs import Blob, content_key, multicast_key, pieces
 from codedcast.wire.shuffles import View, pack_table, unpack_layout, unpack_table
@@ -20,11 +20,11 @@ from codedcast.wire.shuffles import View, pack_table, unpack_layout, unpack_tabl
 _MOST_OPEN_FILES = 128  # Each blob that is mapped from disk holds a descriptor.
 
 
-def map_files(order: Order) -> Emissions:
+def map_files(context: TaskContext) -> Emissions:
     """Keep a blob of values for each file, and tell the master their sizes and forms."""
-    given = order.assign.map.layout
+    given = context.assign.map.layout
     layout = unpack_layout(given)
-    sizes, form_of = np.zeros((2, len(order.inputs), layout.partitions), np.int64)
+    sizes, form_of = np.zeros((2, len(context.inputs), layout.partitions), np.int64)
     forms = {"": 0}
     keys = []
 
@@ -32,10 +32,10 @@ def map_files(order: Order) -> Emissions:
         rank = np.argsort(layout.partition_order()).tolist()
         if given.keyed:
             replicated = layout.redundancy > 1
-            mapped = order.evaluations(layout.partitions, replicated, through=keyed.map_file)
+            mapped = context.evaluations(layout.partitions, replicated, through=keyed.map_file)
         else:
-            mapped = order.evaluations(layout.partitions, through=_map_values)
-        for position in range(len(order.inputs)):
+            mapped = context.evaluations(layout.partitions, through=_map_values)
+        for position in range(len(context.inputs)):
             parts: dict[int, Any]
             if given.keyed:
                 parts = next(mapped)
@@ -49,7 +49,7 @@ def map_files(order: Order) -> Emissions:
             keys.append(content_key(blob))
             yield Blob(keys[-1], blob)
 
-    for packet in pieces(blobs(), order.assign.chunk_bytes, order.assign.job):
+    for packet in pieces(blobs(), context.assign.chunk_bytes, context.assign.job):
         yield Emission(KEEP, packet)
     mapped = pb.Mapped(sizes=pack_table(sizes), forms=forms, form_of=pack_table(form_of))
     return pb.Outcome(keys=keys, mapped=mapped)
@@ -130,11 +130,11 @@ class _Runs:
                 self._decoded[file, group] = data[start:stop]
 
 
-def shuffle(order: Order) -> Emissions:
+def shuffle(context: TaskContext) -> Emissions:
     """Publish the node's multicasts, or only those that a repair asks for."""
-    job, work = order.assign.job, order.assign.shuffle
+    job, work = context.assign.job, context.assign.shuffle
     view = View(work.view)
-    runs = _Runs(view, order.inputs)
+    runs = _Runs(view, context.inputs)
     only, addresses = set(work.only), list(work.addresses)
     by_audience = defaultdict(list)
 
@@ -151,16 +151,16 @@ def shuffle(order: Order) -> Emissions:
         blobs = (
             Blob(key, coding.encode(it, runs.read_segment), len(it.rows)) for key, it in listed
         )
-        for packet in pieces(blobs, order.assign.chunk_bytes, job):
+        for packet in pieces(blobs, context.assign.chunk_bytes, job):
             yield Emission(to, packet)
     return pb.Outcome()
 
 
-def reduce_partitions(order: Order) -> Emissions:
+def reduce_partitions(context: TaskContext) -> Emissions:
     """Decode what the node heard, reduce its partitions, and send the client those it asked for."""
-    work = order.assign.reduce
+    work = context.assign.reduce
     view, outcome = View(work.view), pb.Outcome()
-    runs = _Runs(view, order.inputs)
+    runs = _Runs(view, context.inputs)
     runs.decode(outcome.counts)
     partitions = view.layout.partitions_of(view.node)
     sizes, form_of = (unpack_table(it, view.file_count) for it in (work.sizes, work.form_of))
@@ -178,10 +178,10 @@ def reduce_partitions(order: Order) -> Emissions:
         }
         if by_key:
             packed = list(map(bytes, parts.values()))
-            return order.call(partition, packed, through=keyed.reduce_partition) if parts else b""
+            return context.call(partition, packed, through=keyed.reduce_partition) if parts else b""
         own_forms = enumerate(form_of[:, column].tolist())
         restored = [values.restore(forms[form], parts.pop(file, b"")) for file, form in own_forms]
-        return order.call(partition, restored, through=_reduce_values)
+        return context.call(partition, restored, through=_reduce_values)
 
     def results() -> Iterator[Blob]:
         for column, partition in enumerate(partitions):
@@ -192,7 +192,7 @@ def reduce_partitions(order: Order) -> Emissions:
                 outcome.keys.append(content_key(blob))
                 yield Blob(outcome.keys[-1], blob)
 
-    for packet in pieces(results(), order.assign.chunk_bytes, order.assign.job):
+    for packet in pieces(results(), context.assign.chunk_bytes, context.assign.job):
         yield Emission((work.client,), packet)
     return outcome
 

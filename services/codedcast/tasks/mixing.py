@@ -7,7 +7,7 @@ import numpy as np
 
 from codedcast.data.trees import MismatchError, MustWidenError
 from codedcast.fields import Array, Mixes, Sums, parse_field
-from codedcast.tasks.order import Emission, Emissions, Order
+from codedcast.tasks.context import Emission, Emissions, TaskContext
 from codedcast.tasks.outputs import Outputs
 from codedcast.tasks.rounding import Allowances
 from codedcast.wire import pb
@@ -17,9 +17,9 @@ from codedcast.wire.arrays import pack_vector, unpack_matrix, unpack_vector
 _CHUNKS_AT_ONCE = 16
 
 
-def mix(order: Order) -> Emissions:
+def mix(context: TaskContext) -> Emissions:
     try:
-        return pb.Outcome(mixed=(yield from _Mixer(order).run()))
+        return pb.Outcome(mixed=(yield from _Mixer(context).run()))
     except MustWidenError as error:
         return pb.Outcome(mixed=pb.Mixed(dtype=error.dtype.str, must_widen=True))
     except MismatchError as error:
@@ -30,16 +30,16 @@ def mix(order: Order) -> Emissions:
 class _Mixer:
     """One task's transmissions, and the running sums of those that span several blocks."""
 
-    def __init__(self, order: Order) -> None:
-        work = self._work = order.assign.mix
-        self._chunk_bytes = order.assign.chunk_bytes
+    def __init__(self, context: TaskContext) -> None:
+        work = self._work = context.assign.mix
+        self._chunk_bytes = context.assign.chunk_bytes
         self._field = parse_field(work.field)
-        self._weights = unpack_matrix(work.weights, order.weights)
+        self._weights = unpack_matrix(work.weights, context.weights)
         self._ids = unpack_vector(work.transmissions)
         self._audience_of = unpack_vector(work.audience_of)
         self._audiences = [tuple(audience.addresses) for audience in work.audiences]
         self._stamps = np.zeros(len(self._ids), np.uint64)
-        self._outputs = Outputs(order, self._field)
+        self._outputs = Outputs(context, self._field)
         self._encoder = self._outputs.encoder()
         self._allowances = None
         if work.tolerance:

@@ -141,7 +141,7 @@ def files_in(assign: pb.Assign) -> int:
 
 
 @dataclass
-class Order:
+class TaskContext:
     """All that one task works with. It lives as long as the task runs.
 
     A function may reuse its output. So copy each output before you ask for the next, emit a

@@ -11,7 +11,7 @@ import xxhash
 from codedcast.data.trees import Flattener, MismatchError, is_plain
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Array, Field
-from codedcast.tasks.order import Order, files_in
+from codedcast.tasks.context import TaskContext, files_in
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.chunks import ChunkEncoder, Width
@@ -41,10 +41,10 @@ class Outputs:
     The task's mixer owns it. Making it evaluates the first file, which sets the rows' form.
     """
 
-    def __init__(self, order: Order, field: Field) -> None:
-        work = order.assign.mix
-        self._order, self._field, self._count = order, field, files_in(order.assign)
-        self._outputs = order.evaluations()
+    def __init__(self, context: TaskContext, field: Field) -> None:
+        work = context.assign.mix
+        self._context, self._field, self._count = context, field, files_in(context.assign)
+        self._outputs = context.evaluations()
         started = time.perf_counter()
         first = next(self._outputs)
         self._seconds = time.perf_counter() - started
@@ -54,8 +54,8 @@ class Outputs:
         self._bytes = max(1, self.length * self.dtype.itemsize)
         if self._bytes > MOST_OUTPUT_BYTES:
             raise InputError(f"the output is over the limit of {MOST_OUTPUT_BYTES >> 30} GiB")
-        order.progress.claims.note_output(self._bytes)
-        self.chunk_length = max(1, order.assign.chunk_bytes // self.dtype.itemsize)
+        context.progress.claims.note_output(self._bytes)
+        self.chunk_length = max(1, context.assign.chunk_bytes // self.dtype.itemsize)
         self.is_narrow = any(own is not None for own in flat.own_dtypes)
         """Whether the function gives some leaf in fewer bytes than it is mixed in."""
         # Only floats are promised an error, so the other fields measure an output as a whole.
@@ -67,12 +67,12 @@ class Outputs:
         # The chunks of an uncoded transmission must still all come from one run.
         stamped = work.checked or self.length > self.chunk_length
         # Each begins as its seed, so that two outputs that trade places change a sum of digests.
-        self.digests = order.seeds() if stamped else None
+        self.digests = context.seeds() if stamped else None
 
     def encoder(self) -> ChunkEncoder:
         flat = self._flattener
         widths = map(Width, flat.structure.sizes, flat.dtypes, flat.own_dtypes)
-        return ChunkEncoder(self._field, widths, rounds=bool(self._order.assign.mix.tolerance))
+        return ChunkEncoder(self._field, widths, rounds=bool(self._context.assign.mix.tolerance))
 
     def edges(self, cuts: Array, sums: int) -> list[int]:
         """Where blocks begin and end. One may end early at a cut, so that sending starts."""
@@ -92,7 +92,7 @@ class Outputs:
         """
         blocks = list(itertools.pairwise(edges))
         height = max(stop - start for start, stop in blocks)
-        buffer = self._order.workspace.array((height, self.length), self.dtype)
+        buffer = self._context.workspace.array((height, self.length), self.dtype)
         step = max(1, _CACHE_BYTES // self._bytes)
         for start, stop in blocks:
             block = buffer[: stop - start]
@@ -100,7 +100,7 @@ class Outputs:
                 if start + row < self._count:
                     self._fill(block[row : row + step], start + row)
                     self._inspect(block[: self._count - start][row : row + step], start + row)
-            self._order.progress.end_calls()
+            self._context.progress.end_calls()
             if start >= self._count:
                 return
             block = block[: self._count - start]
@@ -144,7 +144,7 @@ class Outputs:
         return self.peaks is not None and bool(np.isfinite(self.peaks[block]).all())
 
     def findings(self, stamps: Array) -> pb.Mixed:
-        peaks = self.peaks if self._order.assign.mix.checked else None
+        peaks = self.peaks if self._context.assign.mix.checked else None
         return pb.Mixed(
             dtype=self.dtype.str,
             shape=self.shape,

@@ -5,14 +5,22 @@ from collections.abc import Callable, Iterator
 
 from codedcast.errors import Error, JobError
 from codedcast.tasks import mapreduce, mixing
-from codedcast.tasks.order import Caller, Emission, Emissions, Order, Progress, Run, StoppedError
+from codedcast.tasks.context import (
+    Caller,
+    Emission,
+    Emissions,
+    Progress,
+    Run,
+    StoppedError,
+    TaskContext,
+)
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER
 from codedcast.wire.packet import Packet
 from codedcast.wire.problems import to_problem
 
-_PERFORMERS: dict[str | None, Callable[[Order], Emissions]] = {
+_PERFORMERS: dict[str | None, Callable[[TaskContext], Emissions]] = {
     "mix": mixing.mix,
     "map": mapreduce.map_files,
     "shuffle": mapreduce.shuffle,
@@ -36,11 +44,13 @@ def perform(
     """The task's packets. Those of outputs for the cache go to `emit` instead."""
     kind, started = run.assign.WhichOneof("work"), progress.claims.clock()
     try:
-        order = Order(run.assign, run.weights, run.inputs, caller, progress, workspace, emit)
+        context = TaskContext(
+            run.assign, run.weights, run.inputs, caller, progress, workspace, emit
+        )
         try:
-            outcome = yield from _PERFORMERS[kind](order)
+            outcome = yield from _PERFORMERS[kind](context)
         finally:
-            order.keeper.flush()
+            context.keeper.flush()
     except StoppedError:
         return
     except Error as error:

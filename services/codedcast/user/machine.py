@@ -120,10 +120,10 @@ class UserMachine(Machine):
         The first stands for joining, which waits however long it takes.
         """
         self._serial, self._challenge, self._leaving = 1, 0, False
-        self._pulse = Every(self.effects, settings.heartbeat)
+        self._heartbeat_timer = Every(self.effects, settings.heartbeat)
         self.events |= {
             Tick: self._on_tick,
-            LinkChanged: lambda _: self._speak(),
+            LinkChanged: lambda _: self._send_heartbeat(),
             ChangeAnswerer: self._on_change,
             Taken: self._on_taken,
             Leave: self._on_leave,
@@ -141,8 +141,8 @@ class UserMachine(Machine):
 
     def _on_tick(self, _: Tick) -> None:
         now, settings = self.effects.now, self.effects.settings
-        if self._pulse.is_due():
-            self._speak()
+        if self._heartbeat_timer.is_due():
+            self._send_heartbeat()
         # A master that is away can open no job, so a change need not wait long for it.
         overdue = [it for it, _, since in self._changes if now - since > settings.retry]
         self._apply_changes(max(overdue, default=0))
@@ -152,14 +152,14 @@ class UserMachine(Machine):
             if done and now - (part.arrived or now) > settings.outage:
                 self._end(job, None)
 
-    def _speak(self) -> None:
+    def _send_heartbeat(self) -> None:
         if self.connected and not self._leaving:
-            self._say_present()
+            self._send_presence()
             for part in self.parts.values():
                 if part.receipt:
                     self.effects.send(MASTER, part.receipt)
 
-    def _say_present(self) -> None:
+    def _send_presence(self) -> None:
         presence = pb.Presence(
             jobs=self.parts,
             shared=self._shared,
@@ -172,7 +172,7 @@ class UserMachine(Machine):
     def _on_change(self, change: ChangeAnswerer) -> None:
         self._serial += 1
         self._changes.append((self._serial, change, self.effects.now))
-        self._say_present()
+        self._send_presence()
 
     def _apply_changes(self, serial: int) -> None:
         while self._changes and self._changes[0][0] <= serial:
@@ -189,11 +189,11 @@ class UserMachine(Machine):
             self._apply_changes(admission.serial)
         elif not self._leaving:
             self._challenge = admission.challenge
-            self._say_present()
+            self._send_presence()
 
     def _on_leave(self, _: Leave) -> None:
         self._leaving = True
-        self._say_present()
+        self._send_presence()
 
     def _on_invitation(self, _: str, packet: Packet) -> None:
         invitation: pb.Invitation = packet.header
@@ -205,7 +205,7 @@ class UserMachine(Machine):
             self.effects.send(MASTER, part.demand)
         elif not part and invitation.answered:
             self.parts[job] = _Part(invitation.label or None)
-            self._say_present()
+            self._send_presence()
         elif not part:
             self.parts[job] = _Part(invitation.label or None)
             answer = functools.partial(_call_program, self._answerer, invitation)

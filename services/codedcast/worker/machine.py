@@ -16,7 +16,7 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
 from codedcast.storage.datasets import DatasetSource
-from codedcast.tasks.order import Emission, Progress, Run, files_in
+from codedcast.tasks.context import Emission, Progress, Run, files_in
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
@@ -28,7 +28,7 @@ from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
 from codedcast.worker.datasets import OfferedDatasets
 from codedcast.worker.fetching import Fetcher
-from codedcast.worker.slots import Claim, next_to_start
+from codedcast.worker.slots import SlotRequest, next_to_start
 from codedcast.worker.stripes import HeldMixes
 
 _REMEMBERED_OUTCOMES, _REMEMBERED_FAULTS = 64, 4096
@@ -63,7 +63,7 @@ class _Held:
     keys: list[bytes]
     """Its inputs, then its params if it has any."""
     serial: int
-    claim: Claim
+    request: SlotRequest
     outputs: list[bytes]
     """The cached outputs that it uses, or may use if it has not started."""
     fetched: list[bytes]
@@ -97,12 +97,12 @@ class WorkerMachine(Machine):
         """The blobs that could not be written, until a task has been refused for them."""
         self._fetcher = Fetcher(self.effects, store)
         self._datasets = OfferedDatasets(self.effects, datasets or {}, modules)
-        self._pulse = Every(self.effects, settings.heartbeat)
+        self._heartbeat_timer = Every(self.effects, settings.heartbeat)
         self._leaving = False
         self.mixes = HeldMixes(self.effects)
         self.events |= {
             Tick: self._on_tick,
-            LinkChanged: lambda _: self._beat(),
+            LinkChanged: lambda _: self._send_heartbeat(),
             Produced: self._on_produced,
             Leave: self._on_leave,
         }
@@ -122,8 +122,8 @@ class WorkerMachine(Machine):
         self._datasets.start()
 
     def _on_tick(self, _: Tick) -> None:
-        if self._pulse.is_due():
-            self._beat()
+        if self._heartbeat_timer.is_due():
+            self._send_heartbeat()
             self._maintain(lambda: self._store.tidy(self.effects.now, self._blobs_in_use()))
         self._fetcher.expire()
         self._start_waiting(None)
@@ -142,7 +142,7 @@ class WorkerMachine(Machine):
     def _recover(self) -> None:
         self._maintain(lambda: self._store.recover(self._blobs_in_use()))
 
-    def _beat(self) -> None:
+    def _send_heartbeat(self) -> None:
         if not self.connected:
             return
         heartbeat = pb.Heartbeat(
@@ -192,7 +192,7 @@ class WorkerMachine(Machine):
         elif outcome and assign.serial <= outcome.header.serial:
             self.effects.emit(Send((MASTER,), outcome))
         elif self._leaving:
-            self._beat()
+            self._send_heartbeat()
         elif assign.dataset and (refusal := self._datasets.refusal(assign)):
             refused = pb.Outcome(
                 job=assign.job, task=assign.task, serial=assign.serial, problem=refusal
@@ -204,10 +204,10 @@ class WorkerMachine(Machine):
             if assign.WhichOneof("work") in ("shuffle", "reduce"):
                 # Another job may have made the same blobs, and may end first.
                 self._store.keep_for(assign.job, assign.inputs)
-            claim = Claim(assign.task, assign.job, files_in(assign), self.effects.now)
+            request = SlotRequest(assign.task, assign.job, files_in(assign), self.effects.now)
             outputs, fetched = list(assign.outputs), self._fetcher.ask(assign)
             self.tasks[assign.task] = _Held(
-                assign, packet.payload, keys, assign.serial, claim, outputs, fetched
+                assign, packet.payload, keys, assign.serial, request, outputs, fetched
             )
             self._start_waiting()
 
@@ -222,28 +222,28 @@ class WorkerMachine(Machine):
     def _start_waiting(self, most: int | None = _MOST_COMPARED) -> None:
         """Only a tick compares all the waiting tasks, since there may be thousands."""
         started = [self._claim_of(it) for it in self.tasks.values() if it.running]
-        queue = (it.claim for it in self.tasks.values() if not it.running)
+        queue = (it.request for it in self.tasks.values() if not it.running)
         ready = (it for it in queue if not self._fetcher.is_fetching(it.task))
         waiting = list(itertools.islice(ready, most))
-        while claim := next_to_start(waiting, started, self.slots, self.effects.now):
-            waiting.remove(claim)
-            held = self.tasks[claim.task]
+        while request := next_to_start(waiting, started, self.slots, self.effects.now):
+            waiting.remove(request)
+            held = self.tasks[request.task]
             if lacking := list(itertools.filterfalse(self._store.__contains__, held.keys)):
                 # Its files were lost from the disk while it waited.
-                del self.tasks[claim.task]
+                del self.tasks[request.task]
                 self._ask_for(held.assign, lacking)
             else:
-                held.running, held.claim = True, claim._replace(since=self.effects.now)
-                started.append(held.claim)
+                held.running, held.request = True, request._replace(since=self.effects.now)
+                started.append(held.request)
                 self._run(held)
 
-    def _claim_of(self, held: _Held) -> Claim:
+    def _claim_of(self, held: _Held) -> SlotRequest:
         """A task whose process is still starting is not yet long. More would only slow it."""
         may_call = not held.assign.HasField("shuffle")
         progress = self.progress_of(held.assign.task) if may_call else None
         if progress and not (progress.calls or progress.claims.pace()):
-            held.claim = held.claim._replace(since=self.effects.now)
-        return held.claim
+            held.request = held.request._replace(since=self.effects.now)
+        return held.request
 
     def _run(self, held: _Held) -> None:
         store = self._store
@@ -260,7 +260,7 @@ class WorkerMachine(Machine):
     def _on_trim(self, _: str, packet: Packet) -> None:
         if progress := self.progress_of(packet.header.task):
             progress.claims.trim(packet.header.keep)
-        self._beat()
+        self._send_heartbeat()
 
     def _on_drop(self, _: str, packet: Packet) -> None:
         jobs = set(packet.header.jobs)
@@ -279,7 +279,7 @@ class WorkerMachine(Machine):
     def _on_leave(self, event: Leave) -> None:
         self._leaving = True
         self._drop([task for task, held in self.tasks.items() if event.now or not held.running])
-        self._beat()
+        self._send_heartbeat()
 
     def _on_produced(self, event: Produced) -> None:
         held = self.tasks.get(event.task)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from codedcast.errors import WorkerFaultError
 from codedcast.runtime.service import Service
-from codedcast.tasks.order import Emission, Progress, Run
+from codedcast.tasks.context import Emission, Progress, Run
 from codedcast.tasks.perform import failure
 from codedcast.transport.base import Transport
 from codedcast.wire import pb

@@ -14,7 +14,7 @@ _LONGEST_WAIT_SECONDS = 0.15
 _MOST_PAUSED, _MOST_PAUSED_FOR_SMALL = 8, 12
 
 
-class Claim(NamedTuple):
+class SlotRequest(NamedTuple):
     """What decides when a task starts."""
 
     task: int
@@ -25,20 +25,22 @@ class Claim(NamedTuple):
 
 
 def next_to_start(
-    waiting: Sequence[Claim], started: Sequence[Claim], slots: int, now: float
-) -> Claim | None:
+    waiting: Sequence[SlotRequest], started: Sequence[SlotRequest], slots: int, now: float
+) -> SlotRequest | None:
     """`waiting` is in order of arrival."""
     shares = Counter(it.job for it in started)
     if len(started) < slots:
         return min(waiting, key=lambda it: shares[it.job], default=None)
-    claim = min((it for it in waiting if not shares[it.job]), key=lambda it: it.files, default=None)
-    if claim is None:
+    request = min(
+        (it for it in waiting if not shares[it.job]), key=lambda it: it.files, default=None
+    )
+    if request is None:
         return None
     paused, last_start = len(started) - slots, max(it.since for it in started)
-    if 2 * claim.files <= min(it.files for it in started):
-        is_due = now - min(claim.since, last_start) > _LONGEST_WAIT_SECONDS
-        return claim if is_due and paused < _MOST_PAUSED_FOR_SMALL else None
-    return claim if now - last_start > _LONGEST_WAIT_SECONDS and paused < _MOST_PAUSED else None
+    if 2 * request.files <= min(it.files for it in started):
+        is_due = now - min(request.since, last_start) > _LONGEST_WAIT_SECONDS
+        return request if is_due and paused < _MOST_PAUSED_FOR_SMALL else None
+    return request if now - last_start > _LONGEST_WAIT_SECONDS and paused < _MOST_PAUSED else None
 
 
 class Rotation:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codedcast.data.trees.kinds import KINDS, is_member, is_plain, kind_of
-from codedcast.data.trees.labels import Labels, label_text
+from codedcast.data.trees.labels import AxisLabels, label_text
 from codedcast.data.trees.members import ARRAY, Member
 from codedcast.data.trees.structure import Structure
 from codedcast.data.values.packing import pack_plain
@@ -92,7 +92,7 @@ class Flattener:
         return Structure(members, tree.skeleton), leaves, own
 
     def _split(
-        self, value: object, path: str, containers: str, known: dict[str, Labels]
+        self, value: object, path: str, containers: str, known: dict[str, AxisLabels]
     ) -> tuple[Member, list[Any], list[Array]]:
         member, given, leaves = Member(ARRAY, containers=containers), [], []
         try:

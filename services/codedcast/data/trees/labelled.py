@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from codedcast.data.trees.labels import Labels, label_text
+from codedcast.data.trees.labels import AxisLabels, label_text
 from codedcast.data.trees.members import Kind, Leaves, Member
 from codedcast.data.values.kinds import library
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 from codedcast.fields import Array
 
-Known = dict[str, Labels]
+Known = dict[str, AxisLabels]
 # pandas has two families of dtypes with missing values. These name their twins of a NumPy dtype.
 _NULLABLE: dict[str, Callable[[np.dtype[Any]], str]] = {
     "masked": lambda it: it.name if it.kind == "c" else it.name.title().replace("Ui", "UI"),
@@ -21,16 +21,16 @@ _NULLABLE: dict[str, Callable[[np.dtype[Any]], str]] = {
 }
 
 
-def _label(member: Member, axis: str, source: Any, known: Known) -> Labels:
-    labels = member.labels[axis] = Labels.of(source, known.get(axis))
+def _label(member: Member, axis: str, source: Any, known: Known) -> AxisLabels:
+    labels = member.labels[axis] = AxisLabels.of(source, known.get(axis))
     return labels
 
 
-def _in_order(items: Any, labels: Labels) -> list[Any]:
+def _in_order(items: Any, labels: AxisLabels) -> list[Any]:
     return [items[at] for at in labels.align(np.arange(labels.count)).tolist()]
 
 
-def _as_given(leaves: Leaves, labels: Labels) -> list[Any]:
+def _as_given(leaves: Leaves, labels: AxisLabels) -> list[Any]:
     return [leaves[at] for at in labels.unalign(np.arange(labels.count)).tolist()]
 
 

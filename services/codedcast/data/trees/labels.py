@@ -29,7 +29,7 @@ def label_text(label: object) -> str:
 
 
 @dataclass
-class Labels:
+class AxisLabels:
     """A pandas Index or a list of names, as part of a structure."""
 
     digest: int
@@ -45,7 +45,7 @@ class Labels:
     """On a worker, the positions of the labels in sorted order. None if they are so already."""
 
     @classmethod
-    def of(cls, source: Any, known: "Labels | None" = None) -> "Labels":
+    def of(cls, source: Any, known: "AxisLabels | None" = None) -> "AxisLabels":
         """Most outputs have the labels of the first, which are `known` and sorted already."""
         if known and _are_identical(source, known.source):
             return known
@@ -58,7 +58,7 @@ class Labels:
         packed = self.source if isinstance(self.source, bytes) else pack_plain(self.source)
         return [self.digest, self.count, self.texts, self.order_digest, packed]
 
-    def difference(self, other: "Labels") -> str:
+    def difference(self, other: "AxisLabels") -> str:
         for which, own, rest in ("first", self, other), ("second", other, self):
             if rest.count <= _MOST_TEXTS and (only := set(own.texts) - set(rest.texts)):
                 return f"only the {which} has {min(only)[:100]}"

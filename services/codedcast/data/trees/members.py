@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codedcast.data.trees.labels import Labels, label_text
+from codedcast.data.trees.labels import AxisLabels, label_text
 from codedcast.errors import InputError
 from codedcast.fields import Array
 
@@ -31,7 +31,7 @@ class Member:
     """All of a member but its numbers. It is part of a `Structure`."""
 
     kind: str
-    labels: dict[str, Labels] = field(default_factory=dict)
+    labels: dict[str, AxisLabels] = field(default_factory=dict)
     """By the name of the axis."""
     dimensions: str = ""
     """The names of the leaves' axes, which must agree between files."""
@@ -54,7 +54,7 @@ class Member:
     @classmethod
     def from_fields(cls, fields: list[Any]) -> "Member":
         member = cls(*fields)
-        member.labels = {axis: Labels(*it) for axis, it in fields[1].items()}
+        member.labels = {axis: AxisLabels(*it) for axis, it in fields[1].items()}
         member.shapes = list(map(tuple, member.shapes))
         member.dtypes = list(map(np.dtype, member.dtypes))
         return member
@@ -89,7 +89,7 @@ class Member:
         dtypes = list(map(np.promote_types, self.dtypes, other.dtypes))
         return dataclasses.replace(self, labels=labels, extras=extras, dtypes=dtypes)
 
-    def _merged_labels(self, other: "Member", axis: str, path: str) -> Labels:
+    def _merged_labels(self, other: "Member", axis: str, path: str) -> AxisLabels:
         own, theirs = self.labels[axis], other.labels[axis]
         if own.digest != theirs.digest:
             raise MismatchError(f"the labels of their {axis}", path, own.difference(theirs))
@@ -105,6 +105,6 @@ class Member:
 class Kind(NamedTuple):
     """How one type of member is taken apart and put together."""
 
-    split: Callable[[Any, Member, dict[str, Labels]], list[Any]]
+    split: Callable[[Any, Member, dict[str, AxisLabels]], list[Any]]
     """Fills in the member and gives its leaves, aligned. It is passed the labels seen before."""
     join: Callable[[Member, Leaves], Any]

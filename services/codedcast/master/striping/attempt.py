@@ -118,14 +118,14 @@ class StripedAttempt(SumAttempt):
         evidence.compare(files, mixed)
         computing = self.phase is Phase.COMPUTING
         if not evidence.accept(files, mixed):
-            self._hand_on(self.unfinished.copy(), "wider_outputs" if computing else "clash")
+            self._serve_anew(self.unfinished.copy(), "wider_outputs" if computing else "clash")
             return
         if evidence.unsteady[files].any():
             # Replicas that disagree don't cancel, so nobody who might hear both is served here.
-            hearing = np.zeros_like(self.unfinished)
+            affected = np.zeros_like(self.unfinished)
             for code in self._codes:
-                hearing[code.users] |= evidence.unsteady[code.files].any()
-            self._hand_on(hearing, "failed_check" if computing else "clash")
+                affected[code.users] |= evidence.unsteady[code.files].any()
+            self._serve_anew(affected, "failed_check" if computing else "clash")
             if self.phase is Phase.CLOSED:
                 return
         self._crew.note_ready(holder, worker, unpack_vector(mixed.stamps).tolist())
@@ -240,7 +240,7 @@ class StripedAttempt(SumAttempt):
         """Whether they would be ready in time to shorten the job."""
         schedule, links = self._schedule, self._schedule.links.values()
         grace = _SHORT_GRACE_SECONDS if self._is_short else _GRACE_SECONDS
-        if self._crew.is_short_handed(grace) or any(link.overdue for link in links):
+        if self._crew.lacks_workers(grace) or any(link.overdue for link in links):
             return True
         if not links or self._is_short:
             return False
@@ -325,12 +325,12 @@ class StripedAttempt(SumAttempt):
         """If even the spare workers are too few, have the missing mixes made again."""
         grace, links = self.effects.settings.straggler, self._schedule.links
         silent = {it for it in links if links[it].is_silent(self.effects.uptime, grace)}
-        hoped = dict.fromkeys(sorted(self._crew.expected_mixes(number, silent, grace)), 0.0)
+        expected = dict.fromkeys(sorted(self._crew.expected_mixes(number, silent, grace)), 0.0)
         subsets = self._subsets[number]
-        if subsets.choose(hoped) is None:
+        if subsets.choose(expected) is None:
             anew = dict.fromkeys(range(len(subsets.code.mixes)), 100.0)
-            subset = subsets.choose(anew | hoped) or subsets.code.first_subset
-            self._crew.replace(number, subset.difference(hoped), silent)
+            subset = subsets.choose(anew | expected) or subsets.code.first_subset
+            self._crew.replace(number, subset.difference(expected), silent)
 
     def awaited_workers(self) -> list[Worker]:
         """Those that have stripes in hand, with the one that has had them longest first."""

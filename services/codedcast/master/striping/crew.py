@@ -158,7 +158,7 @@ class Crew:
             return False
         return self._job.effects.uptime - holder.started > 2 * self.longest + grace
 
-    def is_short_handed(self, grace: float) -> bool:
+    def lacks_workers(self, grace: float) -> bool:
         return self.has_lost_one or any(self.is_late(it, grace) for it in self.holders)
 
     def holder_of(self, worker: str, code: int, mix: int) -> Holder:

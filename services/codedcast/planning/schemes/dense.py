@@ -55,8 +55,8 @@ def dense_parts(
         side = min(max(capacity, fanout), users, files)
         rank = _rank_up_to(problem, blocks, side)
         shape = Shape(capacity, fanout, rank if rank < side else max(capacity, fanout))
-        hurried = problem.large and not problem.full and min(capacity, fanout) > _QUICKLY_WOVEN
-        layouts = [best_layout(users, files, shape, hurried)]
+        prefer_quick = problem.large and not problem.full and min(capacity, fanout) > _QUICKLY_WOVEN
+        layouts = [best_layout(users, files, shape, prefer_quick)]
         plain = rank >= side and not any(repeated)
         if plain and _seems_above(blocks, layouts[0], shape, rival):
             continue

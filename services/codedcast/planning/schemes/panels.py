@@ -54,7 +54,7 @@ def search_panels(problem: Problem) -> Clusters:
             (False, panel, left, (problem.capacity, problem.fanout)),
             (True, panel.T, left.T, (problem.fanout, problem.capacity)),
         ]
-        views.sort(key=lambda view: -_promise(view[2], *view[3]))
+        views.sort(key=lambda view: -_mean_worth(view[2], *view[3]))
         for flipped, entries, wanted, limits in views:
             for cluster, cells, worth in _search(wanted, *limits):
                 label[entries[cells]] = len(worths) + cluster
@@ -63,7 +63,7 @@ def search_panels(problem: Problem) -> Clusters:
     return Clusters(label[1:], np.array(transposed, bool), np.array(worths))
 
 
-def _promise(left: Array, capacity: int, fanout: int) -> float:
+def _mean_worth(left: Array, capacity: int, fanout: int) -> float:
     """The mean worth of the clusters that a few of the fullest rows would give."""
     seeds = np.argsort(-left.sum(axis=1))[:_SEEDS]
     return float(_grow(_packed(left), seeds, capacity, fanout)[0].mean())
@@ -75,12 +75,12 @@ def _search(
     """Take batches of clusters out of `left`: each cell's cluster, the cells, and the worths."""
     rows, plain = _packed(left), max(capacity, fanout)
     # A seed's last worth stands in for its present one, which is seldom higher.
-    hope = np.where(left.sum(axis=1) > plain, float(capacity + fanout), 0)
-    while alive := np.count_nonzero(hope > plain):
+    last_worth = np.where(left.sum(axis=1) > plain, float(capacity + fanout), 0)
+    while alive := np.count_nonzero(last_worth > plain):
         check_cancelled()
-        seeds = np.argsort(-hope, kind="stable")[: min(alive, _SEEDS)]
+        seeds = np.argsort(-last_worth, kind="stable")[: min(alive, _SEEDS)]
         worth, members, files = _grow(rows, seeds, capacity, fanout)
-        hope[seeds] = worth
+        last_worth[seeds] = worth
         order = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth > plain)]
         worth, members, files = worth[order], members[order], files[order, : left.shape[1]]
         # A cluster that overlaps a better one is dropped, and its seed grows again later.

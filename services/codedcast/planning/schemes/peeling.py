@@ -15,7 +15,7 @@ from codedcast.planning.schemes.strips import code_strips, strip_rate, tiled_rat
 
 _CORNER = 96
 _MOST_STEPS = 3e7
-_NEGLIGIBLE, _HURRIED = 2e-4, 0.019
+_NEGLIGIBLE, _QUICK_EXCESS = 2e-4, 0.019
 _RATE = 1 << 40  # a cost is rate · _RATE + evaluations · _EVALUATION + deliveries + risk
 _EVALUATION = 1 << 20
 
@@ -119,17 +119,19 @@ def table_for(users: int, files: int, shape: Shape) -> "Table | None":
     return peeling_table(height, width, shape)
 
 
-def best_layout(users: int, files: int, shape: Shape, hurried: bool) -> Layout:
+def best_layout(users: int, files: int, shape: Shape, prefer_quick: bool) -> Layout:
     """The cheapest layout, or one that is quicker to build and costs very little more."""
     corner = _corner(shape)
     layouts = list(one_way_layouts(users, files, shape))
     if table := table_for(users, files, shape):
         layouts.insert(0, list(_tile_and_peel(table, shape, range(users), range(files))))
-    if min(users, files) > corner or (hurried and users > shape.fanout):
+    if min(users, files) > corner or (prefer_quick and users > shape.fanout):
         # This weaves the least, which makes it the quickest to build.
         layouts.insert(0, _two_bands(users, files, shape))
     rates = [layout_rate(layout, shape) for layout in layouts]
-    near = min(rates) * (1 + (_HURRIED if hurried else _NEGLIGIBLE * (min(users, files) > corner)))
+    near = min(rates) * (
+        1 + (_QUICK_EXCESS if prefer_quick else _NEGLIGIBLE * (min(users, files) > corner))
+    )
     return next(layout for layout, rate in zip(layouts, rates, strict=True) if rate <= near)
 
 
