@@ -137,7 +137,7 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             {
                 "{{cause}}": rate("codedcast_repairs_total", "cause"),
                 "retransmissions": rate(RESENT),
-                "messages set aside": rate("codedcast_malformed_messages_total"),
+                "messages dropped": rate("codedcast_malformed_messages_total"),
             },
             8,
         ),

@@ -62,6 +62,8 @@ class Option(NamedTuple):
 
 
 class LimitOptions(TypedDict, total=False):
+    """What shapes a plan. `api.planner.sweep` names those of them that it takes."""
+
     capacity: Annotated[
         int | None, Option(COUNT, "The most subfunctions that one server computes.")
     ]
@@ -85,10 +87,14 @@ class PlanOptions(LimitOptions, total=False):
 
 
 class JobOptions(TypedDict, total=False):
+    """Options of every kind of job."""
+
     timeout: Annotated[float | None, Option(SECONDS, "Stop the job after this many seconds.")]
 
 
 class SumOptions(LimitOptions, JobOptions, total=False):
+    """Options of every job of weighted sums."""
+
     params: Annotated[
         object, Option(PATH, "A second argument for every call, such as the current model.")
     ]

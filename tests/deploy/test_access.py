@@ -176,7 +176,7 @@ def test_a_user_cannot_pose_as_another_sender(site):
     tell_master(reply_to="user.bo.1")
     for sender in "user.bo.1", "worker.ana.x", "gateway.ana.x", "master":
         tell_master(reply_to=sender, user_id="ana")
-    wait_for(lambda: rejected() >= before + 5, "the master to set them aside")
+    wait_for(lambda: rejected() >= before + 5, "the master to drop them")
     assert rejected() == before + 5
 
 

@@ -106,7 +106,9 @@ def test_a_callback_that_would_wait_for_ever_is_refused(cluster, gate):
     outcomes = queue.SimpleQueue()
     job = gate.submit(cluster)
     other = cluster.open(["nobody"], FILES, ramp)
-    job.add_done_callback(lambda _: outcomes.put(list(map(outcome_of, [cluster.jobs, other.result]))))
+    job.add_done_callback(
+        lambda _: outcomes.put(list(map(outcome_of, [cluster.jobs, other.result])))
+    )
     gate.open()
     for outcome in outcomes.get(timeout=90):
         with pytest.raises(codedcast.InputError, match="callback"):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from codedcast.tasks.context import Progress
 from numpy.random import normal
 
 import codedcast
+from codedcast.tasks.context import Progress
 from tests.support.processes import cli
 from tests.support.waiting import wait_for
 

@@ -4,8 +4,6 @@ import errno
 import functools
 from collections import Counter, defaultdict
 
-from codedcast.tasks.context import Progress, Run
-
 from codedcast.client.machine import Answered, Arrived, ClientMachine, Finished, Updated
 from codedcast.execution.calls import guarded
 from codedcast.gateway.machine import GatewayMachine
@@ -15,6 +13,7 @@ from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
 from codedcast.storage.library import DurableStore
+from codedcast.tasks.context import Progress, Run
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine

@@ -11,7 +11,7 @@ from tests.simulation.nodes import Gateway, User, Worker
 from tests.simulation.uplinks import Uplink
 from tests.simulation.world import LONGEST_DELAY, Weather, World
 
-# Every fault but a long outage is over before anybody's patience, so it excuses no failure.
+# Every fault but a long outage is over before any time-out, so it excuses no failure.
 SETTINGS = Settings(
     tick=0.5, lease=5, first_worker=35, first_answer=35, outage=45, chunk_bytes=48, piece_bytes=96
 )

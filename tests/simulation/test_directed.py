@@ -1,72 +1,19 @@
 """What random schedules do not pin down. These run on the default clocks."""
 
-import contextlib
-import dataclasses
 import random
-import sqlite3
 
 import numpy as np
 import pytest
 
-from codedcast.errors import InputError
-from codedcast.gateway.spilling import SpillingAllocator
-from codedcast.master.pool import Worker as Known
-from codedcast.master.pool import place
 from codedcast.runtime.machine import Bug
-from codedcast.runtime.metrics import Meter
-from codedcast.runtime.settings import Settings
 from codedcast.storage import journal
-from codedcast.storage.blobs import BlobStore
 from codedcast.transport.base import Received, Rejected
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
-from codedcast.wire.blobs import Blob, pieces
 from codedcast.wire.packet import Packet
-from tests.simulation.cluster import Cluster
-from tests.simulation.jobs import DEADLINE, STALE, Linear, MapReduce
+from tests.simulation.jobs import DEADLINE, STALE, MapReduce
 from tests.simulation.nodes import Client, User, Worker
-from tests.simulation.world import World
-
-SETTINGS = dataclasses.replace(Settings(), chunk_bytes=48, piece_bytes=96)
-
-
-def linear(name="job", users=(), temper="steady"):
-    """Five users or fewer, who want all of seven files."""
-    job = Linear(random.Random(5), name, users, temper, "float64", size=(7, (9,), 1))
-    job.excuses.clear()
-    return job
-
-
-@pytest.fixture
-def deploy():
-    with contextlib.ExitStack() as stack:
-
-        def deploy(*jobs, workers=3, users=(), **options):
-            cluster = stack.enter_context(Cluster(World(0, SETTINGS), jobs, **options))
-            for _ in range(workers):
-                cluster.start_worker()
-            for user in users:
-                cluster.start_user(user)
-            cluster.world.run(3)
-            return cluster
-
-        yield deploy
-
-
-def status(cluster, job, client=None):
-    found = cluster.ask(pb.Query(jobs=[job.id]), client)
-    return pb.Status.State.Name(found.state), *found.waiting_for
-
-
-def run(cluster, job):
-    cluster.submit(job)
-    cluster.drain()
-    return cluster.client.finished[job.id]
-
-
-def ends_right(cluster, job):
-    cluster.drain()
-    return cluster.check_ending(job) == "right"
+from tests.simulation.steps import SETTINGS, ends_right, linear, run, status
 
 
 def test_status_follows_a_job_and_says_whom_it_waits_for(deploy):
@@ -322,47 +269,6 @@ def test_files_stay_cached_as_far_as_the_budget_allows(deploy, budget):
     assert bool(run(cluster, second).report.counts.file_bytes) == (not budget)
 
 
-def add(store, key, now, job=""):
-    for packet in pieces([Blob(key, bytes(1000))], 1 << 20, job):
-        store.add(packet, now)
-
-
-def test_the_least_recently_used_files_go_first_but_none_in_use():
-    store, keys = BlobStore(None, 4000), [b"a", b"b", b"c", b"d", b"e"]
-    for now, key in enumerate(keys):
-        add(store, key, now)
-    store.lacking([b"b"], 5)
-    store.tidy(6, [[b"a"]])
-    assert [key for key in keys if key in store] == [b"a", b"b", b"e"]
-
-
-def test_an_abandoned_upload_goes_even_while_others_come():
-    store = BlobStore(None, 0)
-    store.lacking([b"first", b"never"], 0)
-    add(store, b"first", 1)
-    store.tidy(200, [])
-    assert b"first" in store
-    add(store, b"other", 400)
-    store.tidy(400, [])
-    assert b"first" not in store
-
-
-def test_shares_go_to_the_workers_that_hold_their_files():
-    shares = [[bytes([share, file]) for file in range(20)] for share in range(4)]
-    workers = [Known(f"w{it}", files=set(shares[3 - it][1:])) for it in range(4)]
-    assert place(shares * 2, workers) == workers[::-1] * 2
-    workers[3].tasks.add(1)
-    assert workers[3] not in place(shares[:3], workers)
-
-
-def test_a_journal_of_a_newer_format_is_refused(tmp_path):
-    path = tmp_path / "jobs.sqlite"
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute(f"PRAGMA user_version = {journal.FORMAT_VERSION + 1}")
-    with pytest.raises(InputError, match="from a newer codedcast"):
-        journal.Journal(path)
-
-
 def test_senseless_messages_are_counted_and_harm_no_job(deploy):
     job = linear(users=["ann", "bob"])
     cluster = deploy(job, workers=0, users=job.users, shared=job.users)
@@ -453,15 +359,3 @@ def test_those_who_have_answered_are_served_within_three_seconds(deploy):
     cluster.submit(job)
     cluster.world.run(3)
     assert len({it.header.mix.attempt for it in assigned}) == 2
-
-
-def test_a_gateway_keeps_sums_past_its_budget_on_disk():
-    allocate = SpillingAllocator(1000, Meter())
-    first, second = allocate((100,), np.float64), allocate((10, 10), np.float64)
-    assert [isinstance(it.base, np.memmap) for it in (first, second)] == [False, True]
-    assert not second.any()
-    view = first[:1]
-    del first
-    assert isinstance(allocate((100,), np.float64).base, np.memmap)
-    del view
-    assert not isinstance(allocate((100,), np.float64).base, np.memmap)

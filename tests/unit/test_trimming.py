@@ -7,12 +7,12 @@ import threading
 
 import numpy as np
 import pytest
-from codedcast.tasks.context import Progress
 from scipy.sparse import csr_array
 
 from codedcast.master.balancing.cutting import cut
 from codedcast.master.balancing.forecasts import Offer, share_out
 from codedcast.master.prepared import Share
+from codedcast.tasks.context import Progress
 from codedcast.wire.arrays import Rows
 from codedcast.wire.parts import whole_of
 

@@ -8,6 +8,8 @@ from codedcast.wire import pb
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """One live worker."""
+
     name: str
     release: str
     functions: dict[str, str]
@@ -34,6 +36,8 @@ class DatasetPart:
 
 @dataclass(frozen=True)
 class Overview:
+    """A cluster at one moment."""
+
     release: str
     """The master's."""
     workers: list[WorkerInfo]

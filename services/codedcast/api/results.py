@@ -60,7 +60,7 @@ def _unpack_share(share: pb.WorkerShare, total: pb.Counts) -> WorkerShare:
 
 @dataclass(frozen=True)
 class Report:
-    """`rate` and `alternatives` are planned. The rest is counted where the work happened."""
+    """What a job cost. `rate` and `alternatives` are planned, and the rest is counted."""
 
     scheme: str
     rate: int
@@ -116,6 +116,8 @@ class Report:
 
 @dataclass(frozen=True)
 class MapReduceReport(Report):
+    """A report that also counts the bytes of the shuffle."""
+
     load: float
     """The bytes published, over all intermediate bytes."""
     intermediate_bytes: int
@@ -192,6 +194,8 @@ class Result(Mapping[Any, Any]):
 
 @dataclass(frozen=True)
 class Status:
+    """How a job stood when the master last answered."""
+
     job: str
     state: str
     """One of unknown, waiting, running, done, failed and cancelled."""

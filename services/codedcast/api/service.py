@@ -1,4 +1,4 @@
-"""The client's shell, which settles futures."""
+"""The client's service, which gives each job's future its result or its error."""
 
 import contextlib
 import copy
@@ -33,7 +33,7 @@ def settle(future: Future[Any], outcome: object) -> None:
 
 
 class ClientService(Service):
-    """Owned by a `Cluster`. Its methods run on that cluster's loop."""
+    """Runs the client's machine. A `Cluster` owns it, and its methods run on that one's loop."""
 
     def __init__(self, settings: Settings, transport: Transport) -> None:
         super().__init__(ClientMachine(settings, Meter()), transport)
@@ -94,7 +94,7 @@ class ClientService(Service):
             settle(action.token, action.answer)
 
     def abandon(self, error: Error | None = None) -> None:
-        """Leave nobody waiting."""
+        """End every unfinished job and question with an error, so that no caller waits for ever."""
         waiting: list[Future[Any]] = [self.joined, *self._jobs.values(), *self._questions]
         for future in waiting:
             settle(future, error or JobCancelledError("the cluster was closed"))

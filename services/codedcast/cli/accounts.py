@@ -19,9 +19,9 @@ def accounts(
 ) -> None:
     """Make broker accounts with the least rights, and print the path of each one's URL.
 
-    ROLE is master, worker, gateway, user or client. An account that FOLDER already has keeps its password.
-    FOLDER/definitions.json describes all of its accounts to RabbitMQ. Their virtual host must
-    exist by the time that it is imported, unless you give --create-vhost.
+    ROLE is master, worker, gateway, user or client. An account that FOLDER already has keeps its
+    password. FOLDER/definitions.json describes all of its accounts to RabbitMQ. Their virtual host
+    must exist by the time that it is imported, unless you give --create-vhost.
 
     \b
     Example:

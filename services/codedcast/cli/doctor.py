@@ -18,6 +18,8 @@ _CHECKS = ("broker", "login", "master", "workers", "datasets", "versions")
 
 
 class _Finding(NamedTuple):
+    """One line of the output. `ok` is None if the check could not be made."""
+
     check: str
     ok: bool | None
     detail: str

@@ -17,5 +17,5 @@ def show(value: Any, as_json: bool, text: str | None = None) -> None:
 
 
 def prints_to_stderr() -> contextlib.AbstractContextManager[object]:
-    """What a user's function prints must not spoil the JSON."""
+    """Send what users' functions print to standard error, where it can't spoil the JSON."""
     return contextlib.redirect_stdout(sys.stderr)

@@ -41,7 +41,7 @@ memory_option = option(
 
 
 class _Process:
-    """What every service does before and after their own part."""
+    """The set-up that all services share: signals, logging, the broker, metrics and probes."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class _Result:
 
 
 class GatewayMachine(Machine):
-    """It knows users only by their numbers. The master says where each result is to go."""
+    """One gateway's sums and results, by users' numbers. The master says where each is to go."""
 
     def __init__(
         self,

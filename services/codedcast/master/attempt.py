@@ -23,6 +23,8 @@ from codedcast.wire.problems import to_problem
 
 
 class Phase(Enum):
+    """Where an attempt stands. Only `Attempt._move` changes it, by `TRANSITIONS`."""
+
     COMPUTING = auto()
     DELIVERING = auto()
     REPAIRING = auto()
@@ -49,7 +51,7 @@ class _Delivery:
 
     retry: Retry
     serial: int = 1
-    """That of the latest verdict. It also counts how often the receiver was short."""
+    """The number of the latest verdict. It also counts how often the receiver lacked data."""
     lacking: list[int] | None = None
 
 
@@ -73,14 +75,14 @@ class Attempt:
         """Called once, when every task has reported and before the first verdict."""
 
     def awaited_workers(self) -> list[Worker]:
-        """Those that it waits for although they run no task of its."""
+        """The workers that it waits for, although they run none of its tasks."""
         return []
 
     def verdict(self, receiver: str, serial: int) -> Header:
         raise NotImplementedError
 
     def shortage(self, receiver: str, receipt: pb.Receipt) -> list[int]:
-        """What must be made again for a receiver that is short."""
+        """What must be made again for a receiver that lacks data."""
         raise NotImplementedError
 
     def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:

@@ -11,7 +11,7 @@ from codedcast.planning.factors import groups
 
 
 class Cohort(NamedTuple):
-    """A receiver is only an address here. It may be a client, a gateway or a shared user."""
+    """The users of one plan. Each receiver is the address of a client, gateway or shared user."""
 
     users: Array
     """Their numbers in the job, in rising order."""

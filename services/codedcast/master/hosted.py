@@ -14,7 +14,7 @@ from codedcast.wire.packet import Packet
 
 
 class HostedJob(SumJob):
-    """It is kept in memory only, since its client opens it again if the master forgets it."""
+    """A job from `submit`. It is not journalled, since its client opens it again if it is lost."""
 
     def __init__(
         self,

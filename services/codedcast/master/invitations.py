@@ -12,7 +12,7 @@ _USERS_NAMED = 1000
 
 
 class Invitations:
-    """Owned by one job. Only shared users are named, and only to each other."""
+    """Sends one job's invitations. Only shared users are named, and only to each other."""
 
     def __init__(self, effects: Effects, anonymous: pb.Invitation) -> None:
         self._effects, self._anonymous = effects, anonymous

@@ -1,4 +1,4 @@
-"""A job of weighted sums whose users take part by themselves, each with its own fate."""
+"""A job of weighted sums whose users join by themselves, and succeed or fail one by one."""
 
 import functools
 import itertools
@@ -29,7 +29,7 @@ _FAILURES_LISTED = 10
 
 
 class InvitedJob(SumJob):
-    """It is journalled, so that it outlives both its client and the master.
+    """A job from `open`. It is journalled, so that it outlives both its client and the master.
 
     A user is first undeclared. Once it has sent its demand it waits for a cohort, and is then
     routed to a receiver. When its result has arrived it is held, until its program takes it. The

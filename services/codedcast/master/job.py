@@ -34,7 +34,7 @@ class Scheduling(NamedTuple):
 
 
 class Job(Generic[A]):
-    """Owned by the master's machine from its `Open` until it is `closed`. It owns its attempts."""
+    """One job and its attempts. The master's machine owns it from its `Open` until it is closed."""
 
     outlives_client = False
 

@@ -60,7 +60,7 @@ class Supervisor(Owner, Protocol):
 
 
 class SumAttempt(Attempt):
-    """Checks the plan against what the workers saw, before any receiver may use its sums."""
+    """One run of a plan, owned by its job. It checks the plan before any sum may be used."""
 
     def __init__(
         self, job: Supervisor, cohort: Cohort, prepared: Prepared, dtype: str, tries: int

@@ -69,7 +69,7 @@ def _shares(prepared: Prepared, sender_of: list[str], transmissions: Array) -> l
 
 
 class PlacedJob(SumJob):
-    """It plans for the placement, and plans again if a lost holder's task fits no other worker."""
+    """A job on a dataset. It plans again if a lost holder's task fits no other worker."""
 
     def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
         assign, keys = super().assignment(files)

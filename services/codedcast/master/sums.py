@@ -34,7 +34,10 @@ _LEAST_SPREAD_SECONDS = 0.5
 
 
 class SumJob(Job[SumAttempt]):
-    """A subclass says who the users are, and what becomes of each one that is served or fails."""
+    """The base class of jobs of weighted sums. The master's machine owns them.
+
+    A subclass says who the users are, and what becomes of each one that is served or fails.
+    """
 
     def __init__(
         self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open, plans: PlanCache

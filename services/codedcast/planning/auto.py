@@ -43,7 +43,7 @@ class _Search:
         return components(self.problem)
 
     @cached_property
-    def twins(self) -> tuple[Array, Array]:
+    def repeated(self) -> tuple[Array, Array]:
         return repeats(self.problem), repeats(self.problem.transpose)
 
     @property
@@ -58,7 +58,7 @@ class _Search:
         return list(clustered(self.problem)) if self.problem.ordinary else []
 
     @cached_property
-    def rival(self) -> float:
+    def rate_to_beat(self) -> float:
         """A rate that a slow construction need not be built unless it can beat."""
         if self.named or not (self.sparse and self.problem.large) or self.part.any():
             return math.inf
@@ -68,12 +68,14 @@ class _Search:
     def dense_parts(self) -> list[DenseParts]:
         if not self.problem.ordinary:
             return []
-        fill, rival = self.least_fill(_PEELED_FILL), self.rival * _RIVAL_MARGIN
-        return list(dense_parts(self.problem, self.part, self.twins, fill, rival))
+        fill, rate_to_beat = self.least_fill(_PEELED_FILL), self.rate_to_beat * _RIVAL_MARGIN
+        return list(dense_parts(self.problem, self.part, self.repeated, fill, rate_to_beat))
 
 
 def _covered(search: _Search) -> Iterator[Factors]:
-    if (search.named or search.sparse) and least_uncoded_rate(search.problem) <= search.rival:
+    if (search.named or search.sparse) and least_uncoded_rate(
+        search.problem
+    ) <= search.rate_to_beat:
         yield cover(search.problem)
 
 
@@ -96,7 +98,7 @@ def _banded(search: _Search) -> Iterator[Factors]:
 def _clustered(search: _Search) -> Iterator[Factors]:
     if (search.named or search.sparse) and search.problem.ordinary:
         yield from search.clusters
-        yield from with_repeats(search.problem, search.twins)
+        yield from with_repeats(search.problem, search.repeated)
 
 
 CONSTRUCTIONS: dict[str, Callable[[_Search], Iterator[Factors]]] = {

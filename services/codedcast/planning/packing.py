@@ -90,7 +90,10 @@ def equal_rows(lines: csr_array) -> Array:
 
 
 def _first_fit(users: csr_array, files: csr_array, middle: Array, limits: tuple[int, int]) -> Array:
-    """Put each server, largest first, into the earlier one that saves the most evaluations."""
+    """Merge each server, largest first, into the earlier one that saves the most evaluations.
+
+    Gives each server's target, which is the server itself if it fits no other.
+    """
     loads, reaches = np.diff(files.indptr), np.diff(users.indptr)
     target = np.arange(len(loads))
     order = np.lexsort((middle, -reaches, -loads))
@@ -99,7 +102,7 @@ def _first_fit(users: csr_array, files: csr_array, middle: Array, limits: tuple[
         targets: dict[int, tuple[int, int]] = {}
         for newcomer in order.tolist():
             own = file_bits[newcomer], user_bits[newcomer]
-            # Those that are full come first, and each fits only its twins.
+            # Those that are full come first, and each fits only a server with the same files.
             full = loads[newcomer] == limits[0]
             able = [it for it, (held, _) in targets.items() if not full or held == own[0]]
             best = target[newcomer] = _best_target(

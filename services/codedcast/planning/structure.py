@@ -8,10 +8,10 @@ from codedcast.planning.elimination import ranks
 from codedcast.planning.factors import ceil_div, offsets, owners, places
 from codedcast.planning.problem import Problem
 
-_GLANCE = 4
+_FIRST_WEIGHTS = 4
 _SAMPLED_LINES = 64
 _FEW_ELEMENTS = 256  # in a smaller field, ranks differ by chance
-_TELLING = 52  # the bits of a float64
+_MOST_SORT_KEYS = 52  # the bits of a float64
 
 
 def _graph(problem: Problem) -> csr_array:
@@ -43,9 +43,11 @@ def neighbourly_order(problem: Problem) -> Array:
 def pattern_order(problem: Problem) -> Array:
     """The users, sorted by whether they want the files that divide them most evenly."""
     wanted = problem.column_sizes
-    telling = np.argsort(-wanted * (len(problem.row_sizes) - wanted), kind="stable")[:_TELLING]
+    dividing = np.argsort(-wanted * (len(problem.row_sizes) - wanted), kind="stable")[
+        :_MOST_SORT_KEYS
+    ]
     bit = np.zeros(len(wanted))
-    bit[telling] = 0.5 ** np.arange(len(telling))
+    bit[dividing] = 0.5 ** np.arange(len(dividing))
     keys = np.bincount(problem.users, bit[problem.files], len(problem.row_sizes))
     return np.argsort(-keys, kind="stable")
 
@@ -61,11 +63,11 @@ def places_in_order(problem: Problem, order: Array) -> Array:
 def repeats(problem: Problem) -> Array:
     """For each user, the first one whose demand seems to be a multiple of its own.
 
-    This is only a hint, from a hash. Elimination has the last word on every rank.
+    This is only a hint, from a hash. Every rank is still found by elimination.
     """
     first = np.arange(len(problem.row_sizes))
     users = np.flatnonzero(problem.row_sizes)
-    for depth in _GLANCE, problem.matrix.shape[1]:
+    for depth in _FIRST_WEIGHTS, problem.matrix.shape[1]:
         keys = _fingerprints(problem, users, np.minimum(problem.row_sizes[users], depth))
         if len(set(keys.tolist())) == len(users):
             return first

@@ -20,7 +20,7 @@ _MOST_REMEMBERED = 4096
 
 
 class Subsets:
-    """One attempt's judge of one code's subsets, which remembers its answers.
+    """Tests subsets of one code's mixes, and remembers the answers. A striped attempt owns it.
 
     Over the reals it passes nothing until `watch` has told it what the workers saw.
     """

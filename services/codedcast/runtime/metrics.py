@@ -16,7 +16,7 @@ COUNTERS: dict[str, tuple[str, ...]] = {
     "jobs": ("Jobs that ended", "outcome"),
     "repairs": ("Times that the master had work done again", "cause"),
     "trims": ("Times that files were taken from a task that was behind, for idle workers",),
-    "malformed_messages": ("Corrupt, forged or senseless messages that were set aside",),
+    "malformed_messages": ("Corrupt, forged or senseless messages that were dropped",),
     "internal_errors": ("Exceptions in codedcast's own code, each with a traceback in the log",),
     "storage_errors": ("Writes to the master's state that failed",),
 }

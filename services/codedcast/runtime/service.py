@@ -1,4 +1,4 @@
-"""The thin shell that joins a machine to a transport and a clock."""
+"""The loop that joins a machine to a transport and a clock."""
 
 import asyncio
 import contextlib
@@ -106,7 +106,7 @@ class Service:
 
     def _log(self, event: LinkChanged | Rejected) -> None:
         if isinstance(event, Rejected):
-            log.warning("set a message aside: %s", event.reason)
+            log.warning("dropped a message: %s", event.reason)
             return
         state = f"waiting: {event.problem}" if event.problem else "ready"
         if state != self._link_state:

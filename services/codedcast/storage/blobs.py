@@ -83,11 +83,10 @@ class BlobStore:
         missing = list(itertools.filterfalse(self._blobs.__contains__, wanted))
         if missing:
             self._gathering |= dict.fromkeys(wanted, _Gathering(now))
+            wanted = dict.fromkeys(filter(self._blobs.__contains__, wanted), now)
         elif self._gathering:
             for key in self._gathering.keys() & wanted.keys():
                 del self._gathering[key]
-        if missing:
-            wanted = dict.fromkeys(filter(self._blobs.__contains__, wanted), now)
         self._used.update(wanted)
         return missing
 

@@ -1,4 +1,4 @@
-"""A task as a runner sees it: everything is at hand, and the result is a series of packets."""
+"""What a running task is given, and the packets and progress that it gives back."""
 
 import itertools
 import time
@@ -24,7 +24,7 @@ _PAUSE_SECONDS = 0.02
 Call = tuple[int, int, tuple[Any, ...]]
 """What to blame if a call fails, the number of its random stream, and its arguments."""
 Driver = Callable[..., Any]
-"""Is given the user's function and a call's arguments, and calls the function as it needs to."""
+"""A wrapper that gets the user's function and a call's arguments, and makes the call itself."""
 
 
 class Run(NamedTuple):

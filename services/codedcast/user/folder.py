@@ -17,7 +17,7 @@ _RESULT_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{12}\.np[yz]")
 
 
 class ResultsFolder:
-    """One user has it alone, since two users' results of one job have the same name."""
+    """One user service's folder. It is locked, since two users' results would have one name."""
 
     def __init__(self, path: Path, keep: int | None) -> None:
         self._path, self._keep = path, keep

@@ -96,7 +96,10 @@ def _call_program(function: Callable[[Any], T], argument: object) -> T:
 
 
 class UserMachine(Machine):
-    """A shared user decodes for itself. A private one gets its finished result from a gateway."""
+    """One user's part in each of its jobs. Its `User` owns it.
+
+    A shared user decodes for itself. A private one gets its finished result from a gateway.
+    """
 
     def __init__(
         self,

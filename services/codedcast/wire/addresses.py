@@ -45,6 +45,7 @@ def owner_of(address: str) -> str:
 
 
 def label_of(address: str) -> str:
+    """The id in an address, by which reports and errors name a process."""
     return unquote(address.rpartition(".")[2])
 
 

@@ -65,6 +65,8 @@ def key_of(data: Buffer | Streamed) -> bytes:
 
 
 class Blob(NamedTuple):
+    """A blob to send. A multicast also says how many transmissions it counts as."""
+
     key: bytes
     data: Buffer | Streamed
     transmissions: int = 0

@@ -24,7 +24,7 @@ class MalformedError(Exception):
 
 
 class Packet:
-    """One message. Neither part may change once the packet is made."""
+    """One message. Its header and payload must not change, since receivers may share them."""
 
     __slots__ = ("_frame", "header", "payload")
 

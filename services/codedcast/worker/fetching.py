@@ -11,7 +11,7 @@ from codedcast.wire.packet import Packet
 
 
 class Fetcher:
-    """Both sides of that exchange, for one worker's machine.
+    """Asks other workers for cached outputs, and answers them. A worker's machine owns it.
 
     Nothing is asked for twice. A task whose holder stays silent evaluates those files instead.
     """

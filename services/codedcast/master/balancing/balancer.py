@@ -61,7 +61,7 @@ class Watch:
 
 
 class Balancer:
-    """What one attempt has seen of its workers' speeds, and what each has been given so far."""
+    """The workers' speeds and what each has been given so far. A balanced attempt owns it."""
 
     def __init__(self, job: Supervisor, prepared: Prepared, limits: Limits) -> None:
         self._job, self._listeners, self._limits = job, prepared.plan.listeners, limits

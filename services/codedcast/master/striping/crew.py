@@ -31,7 +31,7 @@ class Holder:
 
 
 class Crew:
-    """One attempt's holders. It submits and cancels their tasks."""
+    """The holders of the striped attempt that owns it. It submits and cancels their tasks."""
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ _TAPERED_STRIPES = 4
 
 
 class Schedule:
-    """The stripes of one attempt, and the links that send them. It knows nothing of messages."""
+    """The stripes of the attempt that owns it, and the links that send them."""
 
     def __init__(self, codes: Sequence[Subsets], chunk_bytes: int) -> None:
         self.links: dict[str, Link] = {}

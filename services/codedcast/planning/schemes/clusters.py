@@ -17,7 +17,7 @@ from codedcast.planning.schemes.panels import FURTHER_TILE, TALLEST, Clusters, s
 _FILES = 256
 _USERS = 192
 _CANDIDATES = 48
-_FRUITLESS_SEEDS = 200  # the search ends after this many; each find allows a few more
+_MOST_FAILED_SEEDS = 200  # The search ends after this many. Each find allows a few more.
 _PANEL_FILL = 1 / 32
 
 
@@ -63,13 +63,13 @@ def find_clusters(problem: Problem) -> Clusters:
     ]
     heapq.heapify(seeds)
     clusters: list[_Cluster] = []
-    fruitless = 0
-    while seeds and fruitless < _FRUITLESS_SEEDS + 4 * len(clusters):
+    failed = 0
+    while seeds and failed < _MOST_FAILED_SEEDS + 4 * len(clusters):
         check_cancelled()
         _, priority, side, line = heapq.heappop(seeds)
         cluster = _grow(views[side], views[1 - side], left, line)
         if cluster is None or cluster.worth <= plain:
-            fruitless += 1
+            failed += 1
             continue
         if not seeds or cluster.worth >= -seeds[0][0] or problem.large:
             label[cluster.entries] = len(clusters)

@@ -38,18 +38,18 @@ class DenseParts(NamedTuple):
 
 
 def dense_parts(
-    problem: Problem, part: Array, twins: tuple[Array, Array], least_fill: float, rival: float
+    problem: Problem, part: Array, firsts: tuple[Array, Array], least_fill: float, to_beat: float
 ) -> Iterator[DenseParts]:
     """The well-filled parts, given each user's part and the `repeats` of users and of files.
 
-    A part is left out if it would clearly cost more than `rival`, the rate of a plan for all of D.
+    A part is left out if it would clearly cost more than `to_beat`, the rate of a whole plan.
     """
-    repeated = [bool((first != np.arange(len(first))).any()) for first in twins]
+    repeated = [bool((first != np.arange(len(first))).any()) for first in firsts]
     for blocks in _filled_parts(problem, part, least_fill):
         if repeated[0]:
-            blocks = _gather_twins(blocks, twins[0])
+            blocks = _gather_repeats(blocks, firsts[0])
         if repeated[1]:
-            blocks = _gather_twins(blocks.transpose(), twins[1]).transpose()
+            blocks = _gather_repeats(blocks.transpose(), firsts[1]).transpose()
         _, users, files = blocks.weights.shape
         capacity, fanout = min(problem.capacity, files), min(problem.fanout, users)
         side = min(max(capacity, fanout), users, files)
@@ -58,7 +58,7 @@ def dense_parts(
         prefer_quick = problem.large and not problem.full and min(capacity, fanout) > _QUICKLY_WOVEN
         layouts = [best_layout(users, files, shape, prefer_quick)]
         plain = rank >= side and not any(repeated)
-        if plain and _seems_above(blocks, layouts[0], shape, rival):
+        if plain and _seems_above(blocks, layouts[0], shape, to_beat):
             continue
         if not plain:
             # Strips then differ in rank, and the broadest ones gain the most from it.
@@ -83,10 +83,10 @@ def braided(problem: Problem, parts: list[DenseParts]) -> Iterator[Factors]:
         yield factors
 
 
-def _seems_above(blocks: Blocks, layout: Layout, shape: Shape, rival: float) -> bool:
+def _seems_above(blocks: Blocks, layout: Layout, shape: Shape, to_beat: float) -> bool:
     """Estimate a layout's rate, allowing for the lines that whole strips would skip."""
     rate = layout_rate(layout, shape)
-    if rate <= rival:
+    if rate <= to_beat:
         return False
     used = (
         np.logical_or.reduceat(
@@ -94,7 +94,7 @@ def _seems_above(blocks: Blocks, layout: Layout, shape: Shape, rival: float) -> 
         )
         for axis, step in ((1, shape.fanout), (2, shape.capacity))
     )
-    return bool(rate * min(each.mean() for each in used) > rival)
+    return bool(rate * min(each.mean() for each in used) > to_beat)
 
 
 def _braided(problem: Problem, block: Blocks, shape: Shape) -> Factors:
@@ -157,7 +157,7 @@ def _filled_parts(problem: Problem, part: Array, least_fill: float) -> Iterator[
     yield from gather(problem.only(filled[group]), group[filled[group]], padded=False)
 
 
-def _gather_twins(blocks: Blocks, first: Array) -> Blocks:
+def _gather_repeats(blocks: Blocks, first: Array) -> Blocks:
     """Put repeated users side by side, the most repeated first."""
     leaders = first[blocks.users]
     order = np.lexsort((leaders, -np.bincount(first)[leaders]), axis=1)

@@ -13,8 +13,10 @@ from codedcast.planning.factors import Factors, join
 from codedcast.planning.problem import Problem
 from codedcast.planning.schemes.strips import code_strips, strip_rate, tiled_rate
 
+# The dynamic programme covers at least this side, unless it would take more than these steps.
 _CORNER = 96
 _MOST_STEPS = 3e7
+# A layout that is quicker to build may exceed the least rate by these shares.
 _NEGLIGIBLE, _QUICK_EXCESS = 2e-4, 0.019
 _RATE = 1 << 40  # a cost is rate · _RATE + evaluations · _EVALUATION + deliveries + risk
 _EVALUATION = 1 << 20

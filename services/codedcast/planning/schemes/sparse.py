@@ -57,10 +57,10 @@ def banded(problem: Problem) -> Iterator[Factors]:
         yield _code_as_strips(problem, group, view.transposed)
 
 
-def with_repeats(problem: Problem, twins: tuple[Array, Array]) -> Iterator[Factors]:
+def with_repeats(problem: Problem, firsts: tuple[Array, Array]) -> Iterator[Factors]:
     """Send repeated users and repeated files first, if there are any, and then cluster the rest."""
-    users, rest = _take_repeats(problem, twins[0], transposed=False)
-    files, rest = _take_repeats(rest, twins[1], transposed=True)
+    users, rest = _take_repeats(problem, firsts[0], transposed=False)
+    files, rest = _take_repeats(rest, firsts[1], transposed=True)
     if users.rate or files.rate:
         yield join([users, files, cheapest(rest)])
 
