@@ -71,7 +71,8 @@ def main(socket_descriptor: str, shared_descriptor: str, *modules: str) -> None:
     own = socket.socket(fileno=int(socket_descriptor))
     # The worker learns of this process's death when the socket closes, so no other may hold it.
     own.set_inheritable(False)
-    os.register_at_fork(after_in_child=own.close)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=own.close)
     faulthandler.enable(int(shared_descriptor), all_threads=False)
     slots, progress = pipe.map_shared(int(shared_descriptor))
     end = pipe.ChildEnd(own, slots)

@@ -70,8 +70,9 @@ class _Child:
         return self._shared.closed
 
     def kill(self) -> None:
-        if self._guard.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
+        if sys.platform != "win32" and self._guard.returncode is None:
+            # macOS raises PermissionError for a group that holds only zombies.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._guard.pid, signal.SIGKILL)
 
     def close(self) -> None:
@@ -89,8 +90,9 @@ class _Child:
         if status >= 0:
             return f"the process exited with status {status}"
         name = next((it.name for it in signal.Signals if it == -status), f"signal {-status}")
-        hint = ", as when it runs out of memory" if status == -signal.SIGKILL else ""
-        dump = os.pread(self._shared.fileno(), _LONGEST_TRACE, pipe.SHARED_BYTES)
+        hint = ", as when it runs out of memory" if name == "SIGKILL" else ""
+        self._shared.seek(pipe.SHARED_BYTES)
+        dump = self._shared.read(_LONGEST_TRACE)
         trace = dump.decode(errors="replace").partition("Extension modules:")[0]
         return f"the process was killed by {name}{hint}\n\n{trace}".rstrip()
 
