@@ -189,7 +189,7 @@ def test_make_up_gives_workers_a_script_and_then_its_edits(stack, tmp_path):
 
 def test_a_worker_at_another_site_joins_over_tls_with_its_own_data(stack, tmp_path):
     (module := tmp_path / "lab.py").write_text(remote.MODULE)
-    near = remote.write_files(tmp_path / "o'x $HOME: a", a=1)
+    near = remote.write_files(tmp_path / "o'x $HOME, a", a=1)
     far = remote.write_files(tmp_path / "far", b=2)
     stack.make("up", "TLS_HOST=127.0.0.1", "WORKERS=1", f"MODULE={module}", f"DATA=scans={near}")
     printed = stack.make("worker", "NAME=lab").stdout
