@@ -92,3 +92,10 @@ def test_a_wanted_file_needs_a_holder():
     assert placed(np.array([[2.0, 0, 0]]), holds).rate == 1
     with pytest.raises(InputError, match="no worker holds file 2"):
         placed(np.array([[2.0, 0, 1]]), holds)
+
+
+def test_the_alternatives_are_what_the_other_schemes_send_on_the_same_placement():
+    weights, holds = np.random.default_rng(0).normal(size=(3, 12)), cycle(4, 1, 12)
+    alternatives = placed(weights, holds).alternatives
+    assert alternatives["unicast"] == 3 * 4
+    assert alternatives == {it: placed(weights, holds, scheme=it).rate for it in alternatives}

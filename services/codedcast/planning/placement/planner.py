@@ -15,7 +15,7 @@ from codedcast.planning.placement.senders import RAW, deal, greedy_senders, opti
 from codedcast.planning.plan import Plan
 from codedcast.planning.planner import plan_problem, too_few_servers
 from codedcast.planning.problem import Problem
-from codedcast.planning.schemes.classic import broadcast, unicast
+from codedcast.planning.schemes.classic import CLASSIC, broadcast, unicast
 from codedcast.planning.schemes.cover import cover, least_uncoded_rate
 from codedcast.planning.structure import components
 
@@ -50,7 +50,12 @@ def plan_on_placement(
     # Sets of workers that share no file are planned apart.
     site = components(Problem(holders[wanted], field, 1, 1))
     sites = [wanted[files] for files in groups(site)]
-    ways = [list(_ways(problem.columns(files), holders[files], coded, scheme)) for files in sites]
+    ways, shares = [], []
+    for files in sites:
+        part = problem.columns(files)
+        worker = _fewest_workers(part, holders[files])
+        ways.append(list(_ways(part, holders[files], worker, coded, scheme)))
+        shares += [files[own] for own in groups(worker)]
 
     def finish(choices: list[tuple[str, Pieces]]) -> Plan:
         names = {name for name, _ in choices}
@@ -65,21 +70,19 @@ def plan_on_placement(
 
     plan = finish([min(each, key=lambda way: _rate(way[1])) for each in ways])
     if limits.servers is not None and plan.server_count > limits.servers:
-        fewest = [_fewest_workers(problem.columns(files), holders[files]) for files in sites]
-        shares = [
-            files[own]
-            for files, worker in zip(sites, fewest, strict=True)
-            for own in groups(worker)
-        ]
         plan = _within_servers(problem, shares, limits.servers, scheme if coded else "unicast")
+    # The other schemes, too, could mix only files that one worker holds.
+    parts = [problem.columns(files) for files in shares]
+    plan.alternatives = {
+        name: sum(CLASSIC[name](part).rate for part in parts) for name in sorted(CLASSIC)
+    }
     return plan, assign_workers(plan, holders)
 
 
 def _ways(
-    problem: Problem, holders: csr_array, coded: bool, scheme: str
+    problem: Problem, holders: csr_array, worker: Array, coded: bool, scheme: str
 ) -> Iterator[tuple[str, Pieces]]:
-    """Plans for one site, the plainest first. Every file is wanted."""
-    worker = _fewest_workers(problem, holders)
+    """Plans for one site, the plainest first. Every file is wanted, and has its `worker`."""
     shares = [(files, problem.columns(files)) for files in groups(worker)]
     if scheme != "auto":
         yield scheme, [plan_problem(it, scheme).factors.of_files(files) for files, it in shares]
