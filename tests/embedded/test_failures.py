@@ -36,6 +36,29 @@ def test_keep_going_passes_several_failed_files(cluster):
     assert {user: value[0] for user, value in error.results.items()} == {0: 1, 2: 0.5, 4: 0.25}
 
 
+def test_many_failed_files_do_not_each_start_all_users_afresh(cluster):
+    files = np.arange(128) % 2
+    error = cluster.submit(np.eye(128), files, reciprocal, keep_going=True).exception(120)
+    assert sorted(error.results) == list(range(1, 128, 2))
+    assert error.results.report.rate < 20 * len(files)
+
+
+@LIMITS
+def test_outputs_that_differ_fail_only_the_users_who_need_both(cluster, limits):
+    files = {"a": [1, 2], "b": [3, 4], "zero": [5, 6, 7], "c": [8, 9]}
+    demands = DEMANDS | {"di": {"zero": 2}}
+    error = cluster.submit(demands, files, keep_going=True, **limits).exception(60)
+    assert "differ in shape" in str(error)
+    assert sorted(error.results) == ["ana", "cy", "di"]
+    for user, value in {"ana": [7, 10], "cy": [11, 15], "di": [10, 12, 14]}.items():
+        np.testing.assert_allclose(error.results[user], value)
+    with cluster.join("ana", demands["ana"]) as ana, cluster.join("bo", demands["bo"]) as bo:
+        cluster.open(["ana", "bo"], files, **limits)
+        np.testing.assert_allclose(ana.receive(60).value, [7, 10])
+        with pytest.raises(codedcast.InputError, match="'b' and file 'zero' differ in shape"):
+            bo.receive(60)
+
+
 def test_without_keep_going_the_error_still_names_the_file(cluster):
     assert cluster.submit([[1, 1]], [1, 0], reciprocal).exception(60).file == 1
 

@@ -10,7 +10,6 @@ from scipy.sparse import csr_array, vstack
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
 from codedcast.master.cohort import Cohort
 from codedcast.master.directory import Directory, Login
-from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.forwarding import Forwarding
 from codedcast.master.invitations import Invitations
 from codedcast.master.job import Scheduling
@@ -339,17 +338,14 @@ class InvitedJob(SumJob):
         if self.closed.is_set():
             return
         if error:
-            self._failures |= {it: to_problem(self._error_for(it, error)) for it in self._unserved}
+            self._failures |= dict.fromkeys(self._unserved, to_problem(self._for_users(error)))
         super().end(error)
         self.records.write(lambda: self.records.journal.closed(self.id))
         for user in sorted(self._unserved | self._held):
             self._release(user)
 
-    def _error_for(self, user: int, error: Error) -> Error:
+    def _for_users(self, error: Error) -> Error:
         """An error may quote what other users have asked for, so few are passed on as they are."""
         if isinstance(error, JobCancelledError | JobTimeoutError) or self._without_workers_since:
-            return error
-        own_files = set(self._demands[user].indices.tolist()) if user in self._demands else set()
-        if isinstance(error, OutputsDifferError) and own_files.issuperset(error.files):
             return error
         return JobError("the job has failed, and whoever opened it has the cause")

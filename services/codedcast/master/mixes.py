@@ -10,7 +10,7 @@ from codedcast.fields import Array
 from codedcast.master.attempt import Attempt, Phase, lacking_among
 from codedcast.master.cohort import Cohort
 from codedcast.master.dispatch import Dispatcher
-from codedcast.master.evidence import Evidence
+from codedcast.master.evidence import Evidence, OutputsDifferError
 from codedcast.master.plans import Measurement
 from codedcast.master.pool import Worker, link_rate, place
 from codedcast.master.prepared import Prepared, Share
@@ -54,6 +54,9 @@ class Supervisor(Owner, Protocol):
 
     def redo(self, attempt: "SumAttempt", users: Array, cause: str) -> None:
         """Serve the users of a mask again, since this attempt's sums can't be trusted for them."""
+
+    def on_mismatch(self, attempt: "SumAttempt", error: OutputsDifferError) -> None:
+        """This attempt has met two outputs that can't be added, so it can't go on."""
 
     def on_decoded(self, receiver: str, users: list[int], receipt: pb.Receipt) -> None:
         """The receiver has these users' results, unless the receipt has a problem."""
@@ -160,12 +163,22 @@ class SumAttempt(Attempt):
                 # The outputs have changed since the check, so these sums can't be completed.
                 self.evidence.dtype = mixed.dtype or self.evidence.dtype
                 self._serve_anew(self.unfinished.copy(), "clash")
-        elif self.evidence.accept(share.files, mixed):
+        elif self._accept(share.files, mixed):
             self._note_stamps(share.transmissions, unpack_vector(mixed.stamps))
             if len(errors := unpack_vector(mixed.errors)):
                 self._note_errors(share.transmissions, errors.reshape(len(share.transmissions), -1))
+
+    def _accept(self, files: Array, mixed: pb.Mixed) -> bool:
+        """Whether these outputs go with the others. If not, the job takes the users over."""
+        try:
+            if self.evidence.accept(files, mixed):
+                return True
+        except OutputsDifferError as error:
+            self.job.on_mismatch(self, error)
         else:
-            self._serve_anew(self.unfinished.copy(), "wider_outputs")
+            cause = "wider_outputs" if self.phase is Phase.COMPUTING else "clash"
+            self._serve_anew(self.unfinished.copy(), cause)
+        return False
 
     def _note_stamps(self, transmissions: Array, stamps: Array) -> None:
         self._stamps[transmissions] = stamps

@@ -10,6 +10,7 @@ from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import CHECKED_INTEGERS, Array, Field, parse_field
 from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
+from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mixes import SumAttempt
 from codedcast.master.outputs import output_keys
@@ -31,6 +32,7 @@ MOST_ATTEMPTS = 6
 # Planning for more weights than this would hold up other jobs.
 _MOST_INLINE = {"limits": 1_000, "time": 100_000}
 _LEAST_SPREAD_SECONDS = 0.5
+_FAILURES_BEFORE_HALVING = 2
 
 
 class SumJob(Job[SumAttempt]):
@@ -51,6 +53,7 @@ class SumJob(Job[SumAttempt]):
         self.keeps_going = linear.keep_going
         self.params_bytes = 0
         self._plans = plans
+        self._failed_files = 0
 
     def settle(self, users: list[int], receiver: str, receipt: pb.Receipt) -> None:
         """The receiver has the results of these users."""
@@ -219,12 +222,30 @@ class SumJob(Job[SumAttempt]):
         if not (self.keeps_going and affected):
             self.end(error)
             return
+        self._failed_files += 1
         for attempt, needs in affected:
-            cohort, unfinished = attempt.cohort, attempt.unfinished.copy()
-            attempt.leave_out(unfinished)
-            if (unfinished & ~needs).any():
-                self._plan(cohort.select(unfinished & ~needs), b"")
-            self.fail_users(cohort.users[unfinished & needs].tolist(), error)
+            # If each of many failures started all users afresh, the cost would be quadratic.
+            halved = self._failed_files > _FAILURES_BEFORE_HALVING
+            first_half = np.arange(len(needs)) < len(needs) // 2
+            self._go_on_without(attempt, needs, error, apart=first_half & halved)
+
+    def on_mismatch(self, attempt: SumAttempt, error: OutputsDifferError) -> None:
+        """To keep going, only the users who need both outputs fail."""
+        one, other = map(attempt.cohort.needs, error.files)
+        if not (self.keeps_going and one.any() and other.any()):
+            raise error
+        self._go_on_without(attempt, one & other, error, apart=one)
+
+    def _go_on_without(
+        self, attempt: SumAttempt, failing: Array, error: Error, *, apart: Array
+    ) -> None:
+        """The attempt's other users start afresh, with those of the mask `apart` by themselves."""
+        cohort, unfinished = attempt.cohort, attempt.unfinished.copy()
+        attempt.leave_out(unfinished)
+        for group in unfinished & ~failing & apart, unfinished & ~failing & ~apart:
+            if group.any() and not self.closed.is_set():
+                self._plan(cohort.select(group), b"")
+        self.fail_users(cohort.users[unfinished & failing].tolist(), error)
 
 
 def _spread(plan: Plan, costs: timing.Costs) -> int:

@@ -117,8 +117,7 @@ class StripedAttempt(SumAttempt):
         mixed, evidence = outcome.mixed, self.evidence
         evidence.compare(files, mixed)
         computing = self.phase is Phase.COMPUTING
-        if not evidence.accept(files, mixed):
-            self._serve_anew(self.unfinished.copy(), "wider_outputs" if computing else "clash")
+        if not self._accept(files, mixed):
             return
         if evidence.unsteady[files].any():
             # Replicas that disagree don't cancel, so nobody who might hear both is served here.
