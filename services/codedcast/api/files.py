@@ -11,6 +11,7 @@ from codedcast.data.folders import holds_array
 from codedcast.data.library import Library
 from codedcast.data.names import quoted
 from codedcast.data.reading import VALUE_READERS, reading
+from codedcast.data.retrying import retry_parser_race
 from codedcast.data.values import arrays
 from codedcast.data.values.packing import pack_each
 from codedcast.errors import InputError
@@ -27,6 +28,7 @@ _KEPT_BYTES = 64 << 20
 """How much of a folder stays in memory, which saves reading a small one twice."""
 
 _LARGEST_READ_WHOLE = 8 << 20
+_open_memmap = retry_parser_race(np.lib.format.open_memmap)
 
 
 def to_blobs(
@@ -103,7 +105,7 @@ def _is_raw(library: Library, path: Path) -> bool:
     if not holds_array(path.name):
         return not _is_parsed(library, path)
     with reading(path):
-        return bool(np.lib.format.open_memmap(path, "r").flags.c_contiguous)
+        return bool(_open_memmap(path, "r").flags.c_contiguous)
 
 
 def _read_in_pieces(path: Path, length: int, step: int) -> Iterator[Buffer]:
@@ -111,7 +113,7 @@ def _read_in_pieces(path: Path, length: int, step: int) -> Iterator[Buffer]:
     with reading(path), path.open("rb") as file:
         head, size = values.BYTES_TAG, max(path.stat().st_size, length)
         if holds_array(path.name):
-            array = np.lib.format.open_memmap(path, "r")  # Only its header is read.
+            array = _open_memmap(path, "r")  # Only its header is read.
             head, size = arrays.header(arrays.form_of(array) or ""), array.nbytes
             file.seek(array.offset)
         total = len(head) + size

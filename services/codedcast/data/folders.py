@@ -11,6 +11,7 @@ import numpy as np
 
 from codedcast.data.names import as_text
 from codedcast.data.reading import read_array
+from codedcast.data.retrying import retry_parser_race
 from codedcast.errors import InputError
 
 _SYSTEM_FILES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
@@ -68,6 +69,7 @@ def read_file(path: Path) -> object:
     return read_array(path) if holds_array(path.name) else path.read_bytes()
 
 
+@retry_parser_race
 def file_value(file_name: str, data: bytes) -> object:
     """`read_file` for a file whose bytes have been read already."""
     if holds_array(file_name):

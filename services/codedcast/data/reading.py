@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from codedcast.data.names import quoted
+from codedcast.data.retrying import retry_parser_race
 from codedcast.data.values.kinds import library
 from codedcast.errors import InputError
 from codedcast.fields.base import Array
@@ -62,6 +63,7 @@ def reading(path: Path) -> Iterator[None]:
         ) from None
 
 
+@retry_parser_race
 def read_array(path: Path) -> Array:
     """The array in a .npy file, memory-mapped if it is large. Nothing is unpickled."""
     if path.stat().st_size > _MAPPED_BYTES:
@@ -70,6 +72,7 @@ def read_array(path: Path) -> Array:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
+@retry_parser_race
 def read_arrays(path: Path) -> dict[str, Array]:
     """The arrays of a .npz file by name, in their stored order. Nothing is unpickled."""
     arrays = {}

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from codedcast.data.retrying import retry_parser_race
+
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _READING_METHODS = frozenset({"get", "items", "keys", "values", "copy", "index", "count"})
 
@@ -39,6 +41,7 @@ def statements_of(path: Path) -> list[Statement]:
 
 
 @functools.lru_cache(256)
+@retry_parser_race
 def _parse(source: str) -> list[Statement]:
     try:
         body = ast.parse(source).body

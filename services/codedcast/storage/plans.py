@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.data.reading import as_path, reading
+from codedcast.data.retrying import retry_parser_race
 from codedcast.errors import InputError
 from codedcast.fields import parse_field
 from codedcast.fields.base import Array, Field
@@ -78,6 +79,7 @@ def _require(holds: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
+@retry_parser_race
 def _read(data: bytes) -> dict[str, Array]:
     """Unlike `numpy.load`, take no more memory than the file's size, whatever it claims."""
     arrays = {}

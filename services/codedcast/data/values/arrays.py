@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from codedcast.data.retrying import retry_parser_race
 from codedcast.data.values.kinds import library, refuse
 from codedcast.fields import Array, field_of, galois_class, parse_field
 
@@ -74,6 +75,7 @@ def _form(dtype: np.dtype[Any], shape: tuple[int, ...], kind: str) -> str:
 
 
 @functools.lru_cache(1024)
+@retry_parser_race
 def _parse_form(form: str) -> tuple[np.dtype[Any], tuple[int, ...], str]:
     description, shape, kind = ast.literal_eval(form)
     if isinstance(description, str) and description.startswith("ml_dtypes."):
