@@ -75,7 +75,10 @@ def test_generated_functions_match_the_plain_loop(run, module, seed):
 
 @pytest.mark.parametrize("function", [habits.reseed, habits.refill])
 def test_concurrent_jobs_do_not_disturb_each_other(run, function):
-    expected = [function(file).copy() for file in range(40)]
+    # The function's own state is not used for this, since a call of an ended job may still run.
+    draws = [np.random.RandomState(file).normal(size=3) for file in range(40)]
+    filled = [np.full_like(habits.buffer, file) for file in range(40)]
+    expected = draws if function is habits.reseed else filled
     with codedcast.connect(workers=2) as other, concurrent.futures.ThreadPoolExecutor(4) as pool:
         runs = [run, lambda *it, **how: other.submit(*it, **how).result(120)] * 2
         parts = pool.map(

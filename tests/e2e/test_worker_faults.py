@@ -72,10 +72,10 @@ def test_a_worker_is_cut_off_and_its_late_words_do_no_harm(crew, cluster, gate, 
 
 def test_a_worker_dies_between_its_publish_and_its_report(crew, cluster, link):
     victim = crew.add_worker(url=link.url)
-    users = crew["ana"], crew["bo"]
+    receivers = crew["ana"], crew["master"]  # The master decodes for bo, who is private.
 
     def delivered():
-        return sum(user.metric("codedcast_delivered_bytes_total") for user in users)
+        return sum(it.metric("codedcast_delivered_bytes_total") for it in receivers)
 
     before = delivered()
     link.cut_at("Outcome")

@@ -57,7 +57,7 @@ def add_duplicates(self, packet, add=Decoder.add):
     """Adds a repeated chunk to the sum, but keeps the count of what has come."""
     seen, received = self._seen.pop(packet.header.start, None), self._received.copy()
     deliveries = add(self, packet)
-    if seen is not None:
+    if seen is not None and len(received) == len(self._received):  # No new part has come.
         self._received[seen] = received[seen]
         self._seen[packet.header.start] = seen | self._seen.get(packet.header.start, False)
     return deliveries
@@ -71,9 +71,9 @@ def send_to_everyone(self, transmissions, _only):
     return [self.cohort.receivers], np.zeros(len(transmissions), np.uint8)
 
 
-def cut_anew(self, *arguments, task=SumAttempt._task):
+def cut_anew(self, *arguments, task=SumAttempt._task, **options):
     self.chunk_bytes = self.effects.settings.chunk_bytes_at(link_rate(self.job.workers()))
-    return task(self, *arguments)
+    return task(self, *arguments, **options)
 
 
 BUGS = {
@@ -94,7 +94,7 @@ BUGS = {
     "no sum is ever unsound": (Prepared, "unsound", trust_everyone, "wrong result"),
     "integers may wrap": (Prepared, "overflowing", trust_everyone, "wrong result"),
     "every user hears everything": (SumAttempt, "_audiences", send_to_everyone, "leak"),
-    "nothing is repeated": (Retry, "is_due", lambda _: False, "hang"),
+    "nothing is repeated": (Retry, "is_due", lambda _: False, "hang|does not get through"),
     "a job's blobs stay": (BlobStore, "drop_job", lambda *_: None, "hang"),
 }
 

@@ -42,10 +42,13 @@ class Sums(Job):
         self.evaluated[worker.number].append(int(file[0]))
         return self.outputs[file[0]]
 
+    def check_row(self, row, result):
+        allowed = self.promised * abs(self.weights[row]) @ abs(self.outputs).max(axis=1, initial=0)
+        assert (abs(result - self.weights[row] @ self.outputs) <= allowed).all()
+
     def check(self, results):
-        allowed = self.promised * abs(self.weights) @ abs(self.outputs).max(axis=1, initial=0)
-        found = np.array([results[user] for user in range(len(self.weights))])
-        assert (abs(found - self.weights @ self.outputs) <= allowed[:, None]).all()
+        for row in range(len(self.weights)):
+            self.check_row(row, results[row])
 
 
 class Fleet:
