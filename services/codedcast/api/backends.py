@@ -3,10 +3,8 @@
 import asyncio
 import math
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from codedcast.api.datasets import open_parts
 from codedcast.api.job import Job
@@ -22,6 +20,7 @@ from codedcast.execution.functions import (
 from codedcast.execution.generators import find_generators
 from codedcast.execution.reach import Reach
 from codedcast.execution.turns import current_turn
+from codedcast.runtime.cores import cores
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.runtime.settings import Settings
@@ -50,30 +49,9 @@ _EMBEDDED = Settings(
 )
 
 
-class Backend(Protocol):
-    """What a cluster needs of the place where its jobs run."""
-
-    client: ClientService
-    services: Sequence[Service]
-    """Those that the client needs beside it."""
-
-    async def wait_until_ready(self) -> None: ...
-
-    def transport_for_user(self, name: str) -> Transport: ...
-
-    def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
-        """Name a job's functions as the workers know them."""
-
-
 def _check_callable(function: object) -> None:
     if not callable(function):
         raise InputError(f"a function must be callable, or MODULE:NAME, not {function!r}")
-
-
-def cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Embedded:
@@ -141,6 +119,7 @@ class Embedded:
                 self._runners.forget(name)
 
     def provide(self, job: Job, functions: Sequence[Function], spec: pb.Open) -> list[pb.Function]:
+        """Name a job's functions as the workers know them."""
         if spec.dataset and spec.dataset not in self._datasets:
             raise InputError(
                 f"no embedded worker offers dataset {spec.dataset!r}. Give a broker whose workers "

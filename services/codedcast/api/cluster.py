@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from codedcast.api import requests
-from codedcast.api.backends import Backend, Embedded, Function, Remote, broker_transport
+from codedcast.api.backends import Embedded, Function, Remote, broker_transport
 from codedcast.api.job import Job
 from codedcast.api.overview import Overview, unpack_overview
 from codedcast.api.results import Status, unpack_status
@@ -87,7 +87,7 @@ def _takes_one_argument(function: Function) -> bool:
 class Cluster:
     """A caller's connection, or its embedded workers. It owns the thread that serves them."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Embedded | Remote) -> None:
         self._backend, self._client = backend, backend.client
         self._lock = threading.Lock()
         self._closed, self._process = False, os.getpid()

@@ -4,10 +4,11 @@ import functools
 import os
 from typing import Unpack
 
-from codedcast.api.backends import MOST_EMBEDDED_WORKERS, Function, cores
+from codedcast.api.backends import MOST_EMBEDDED_WORKERS, Function
 from codedcast.api.cluster import Cluster, connect
 from codedcast.api.results import Result
 from codedcast.options import MapReduceOptions, SubmitOptions, accepts
+from codedcast.runtime.cores import cores
 
 
 def cluster_for(broker: str | None, servers: object, ca_file: str | None = None) -> Cluster:

@@ -218,11 +218,8 @@ class Status:
     @property
     def detail(self) -> str:
         if self.state == "waiting":
-            return (
-                "for workers"
-                if self.waiting_for == ("workers",)
-                else f"for {listed(self.waiting_for)}"
-            )
+            only_workers = self.waiting_for == ("workers",)
+            return "for workers" if only_workers else f"for {listed(self.waiting_for)}"
         if self.state == "running":
             return f"{self.evaluated:,} of {self.to_evaluate:,} evaluations{self._awaited()}"
         return self.report.summary if self.state == "done" else self.error or ""

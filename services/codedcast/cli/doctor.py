@@ -76,11 +76,8 @@ def _cluster_findings(overview: "Overview") -> Iterator[_Finding]:
     usable = not any(offer.problem for offer in offers)
     yield _Finding("datasets", usable, "; ".join(map(str, offers)) or "none is offered")
     versions = defaultdict(set)
-    versions["codedcast"] = {
-        codedcast.__version__,
-        overview.release,
-        *(it.release for it in workers),
-    }
+    releases = (it.release for it in workers)
+    versions["codedcast"] = {codedcast.__version__, overview.release, *releases}
     for name, version in functions:
         versions[name].add(version)
     mismatches = [*overview.mismatches] + [
@@ -105,10 +102,7 @@ def doctor(broker: str, ca_file: str | None, as_json: bool) -> int:
     found |= {finding.check: finding for finding in _findings(broker, ca_file)}
     marks = {True: "ok", False: "FAIL", None: "-"}
     lines = [f"{marks[ok]:4} {check:8} {detail}" for check, ok, detail in found.values()]
-    show(
-        {it.check: {"ok": it.ok, "detail": it.detail} for it in found.values()},
-        as_json,
-        "\n".join(lines),
-    )
+    as_object = {it.check: {"ok": it.ok, "detail": it.detail} for it in found.values()}
+    show(as_object, as_json, "\n".join(lines))
     failed = {it.check for it in found.values() if it.ok is False}
     return BrokerError.exit_status if failed & {"broker", "login"} else int(bool(failed))

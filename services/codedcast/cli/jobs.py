@@ -1,6 +1,7 @@
 """The commands that run a job and collect its results."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,6 @@ from codedcast.options import MapReduceOptions, SubmitOptions
 
 if TYPE_CHECKING:
     from codedcast.api.cluster import Cluster
-    from codedcast.api.job import Job
-    from codedcast.api.results import Result
 
 
 def _inputs() -> list[object]:
@@ -27,13 +26,12 @@ def _inputs() -> list[object]:
     return [authority, *(value for name, value in given.items() if name != "out")]
 
 
-def _finish(
-    broker: str | None, ca_file: str | None, servers: int | None, start: "Callable[[Cluster], Job]"
-) -> "Result":
+@contextlib.contextmanager
+def _cluster(broker: str | None, ca_file: str | None, servers: int | None) -> "Iterator[Cluster]":
     from codedcast.api.oneshot import cluster_for
 
     with prints_to_stderr(), cluster_for(broker, servers, ca_file) as cluster:
-        return start(cluster).watch()
+        yield cluster
 
 
 @click.command()
@@ -50,15 +48,9 @@ def demo(broker: str | None, ca_file: str | None, scheme: str, as_json: bool) ->
     from codedcast.examples import paper
 
     files = paper.library()
-    limits: dict[str, Any] = {"capacity": paper.CAPACITY, "fanout": paper.FANOUT}
-    result = _finish(
-        broker,
-        ca_file,
-        None,
-        lambda it: it.submit(
-            paper.DEMANDS, files, paper.cube, field=paper.FIELD, scheme=scheme, **limits
-        ),
-    )
+    how: dict[str, Any] = {"capacity": paper.CAPACITY, "fanout": paper.FANOUT, "scheme": scheme}
+    with _cluster(broker, ca_file, None) as cluster:
+        result = cluster.submit(paper.DEMANDS, files, paper.cube, field=paper.FIELD, **how).watch()
     lines = [f"6 users, 10 subfunctions over {paper.FIELD}; capacity 3, fanout 3"]
     for user, expected in enumerate(paper.direct(files)):
         if result[user].tolist() != expected.tolist():
@@ -94,7 +86,6 @@ def run(
     Example:
       codedcast run weights.csv --files data/ --function risk:revalue --out results.npz
     """
-    from codedcast.api.oneshot import cluster_for
     from codedcast.data.params import load_params
     from codedcast.storage.results import check_results_path, save_arrivals, save_results
 
@@ -103,11 +94,7 @@ def run(
         check_results_path(path, _inputs())
     job["params"] = load_params(params, per_file)
     # The cluster closes first, which ends the job and so the thread that draws its progress.
-    with (
-        ThreadPoolExecutor(1) as progress,
-        prints_to_stderr(),
-        cluster_for(broker, job["servers"], ca_file) as cluster,
-    ):
+    with ThreadPoolExecutor(1) as progress, _cluster(broker, ca_file, job["servers"]) as cluster:
         running = cluster.submit(**job)
         progress.submit(running.watch)
         try:
@@ -142,6 +129,7 @@ def mapreduce(
     from codedcast.storage.results import check_results_path, save_by_key, save_results
 
     check_results_path(out, _inputs(), by_key=job["by_key"])
-    result = _finish(broker, ca_file, job["nodes"], lambda cluster: cluster.mapreduce(**job))
+    with _cluster(broker, ca_file, job["nodes"]) as cluster:
+        result = cluster.mapreduce(**job).watch()
     (save_by_key if job["by_key"] else save_results)(out, result)
     show(result.report, as_json)

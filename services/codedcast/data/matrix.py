@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 
 from codedcast.data.names import MAX_NAMES, Labels, positions, quoted
 from codedcast.errors import InputError
-from codedcast.fields import Field
-from codedcast.fields.base import Array
+from codedcast.fields import Array, Field
 
 MAX_WEIGHTS = 500_000_000
 """The most weights that a source may spell out, whether or not they are zero."""

@@ -16,8 +16,7 @@ from codedcast.data.tables import long_tables
 from codedcast.data.values.kinds import is_instance
 from codedcast.data.values.tensors import as_ordinary
 from codedcast.errors import InputError
-from codedcast.fields import INTEGERS, REAL, Field, field_of
-from codedcast.fields.base import Array
+from codedcast.fields import INTEGERS, REAL, Array, Field, field_of
 from codedcast.fields.checks import WEIGHT, numeric_array
 
 

@@ -10,7 +10,7 @@ from codedcast.errors import Error
 from codedcast.fields import CHECKED_INTEGERS, Array, Field
 from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
-from codedcast.master.holders import Placement
+from codedcast.master.holders import Holders, Placement
 from codedcast.master.hosted import HostedJob
 from codedcast.master.invited import InvitedJob
 from codedcast.master.mixes import SumAttempt
@@ -19,8 +19,6 @@ from codedcast.master.sums import SumJob
 from codedcast.master.task import Task
 from codedcast.planning.limits import Limits
 from codedcast.planning.placement import assign_workers, plan_on_placement
-from codedcast.planning.validation import checked_plan
-from codedcast.storage.plans import plan_from_bytes
 from codedcast.wire import pb
 from codedcast.wire.parts import whole_of
 
@@ -51,8 +49,9 @@ class PlacedAttempt(SumAttempt):
         shares = _shares(self.prepared, self.sender_of, np.array(sorted(lacked_by)))
         return self.tasks_for(shares, repair=True, only=lacked_by)
 
-    def unfinished_tasks(self) -> list[Task]:
-        return list(self._tasks)
+    def is_held(self, holders: Holders) -> bool:
+        """Whether each unfinished task still has a worker that holds its files."""
+        return all(holders.of(task.held) for task in self._tasks)
 
 
 class BalancedPlacedAttempt(BalancedAttempt, PlacedAttempt):
@@ -106,14 +105,14 @@ class PlacedJob(SumJob):
 
         def prepare(placement: Placement) -> tuple[Prepared, list[str], list[Share]]:
             if saved:
-                plan = checked_plan(plan_from_bytes(saved), demands, field)
-                worker_of = assign_workers(plan, csr_array(placement.holds.T))
+                prepared = self._plans.saved(demands, field, saved)
+                worker_of = assign_workers(plan := prepared.plan, csr_array(placement.holds.T))
             else:
                 plan, worker_of = plan_on_placement(
                     demands, field, limits, placement.holds, coded=coded, scheme=scheme
                 )
+                prepared = Prepared(plan, demands, field)
             _ = plan.alternatives  # They are slow too, so they are worked out here.
-            prepared = Prepared(plan, demands, field)
             sender_of = [placement.workers[row].address for row in worker_of[plan.server_of]]
             return prepared, sender_of, _shares(prepared, sender_of, np.arange(plan.rate))
 
@@ -150,9 +149,7 @@ class PlacedJob(SumJob):
     def tick(self) -> None:
         super().tick()
         for attempt in list(self.attempts.values()) if self.dispatcher.has_unplaced(self) else ():
-            if isinstance(attempt, PlacedAttempt) and not all(
-                self.holders.of(task.held) for task in attempt.unfinished_tasks()
-            ):
+            if isinstance(attempt, PlacedAttempt) and not attempt.is_held(self.holders):
                 self._start_again(attempt)
 
     def _start_again(self, attempt: PlacedAttempt) -> None:

@@ -1,8 +1,15 @@
 """Libraries take a thread for every core, unless a process is told its share before they load."""
 
 import os
+import sys
 
 _VARIABLES = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"))
+
+
+def cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def thread_variables(threads: int | None = None) -> dict[str, str]:

@@ -11,8 +11,7 @@ from scipy.sparse import csr_array
 from codedcast.data.reading import as_path, reading
 from codedcast.data.retrying import retry_parser_race
 from codedcast.errors import InputError
-from codedcast.fields import parse_field
-from codedcast.fields.base import Array, Field
+from codedcast.fields import Array, Field, parse_field
 from codedcast.planning.factors import UNCODED, Factors, Lines
 from codedcast.planning.plan import Plan
 from codedcast.planning.problem import Problem

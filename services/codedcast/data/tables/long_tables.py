@@ -12,8 +12,7 @@ from codedcast.data.names import as_text, listed, quoted
 from codedcast.data.tables.numerals import holds_names, is_name, is_whole
 from codedcast.data.tables.sheets import Sheet
 from codedcast.errors import InputError
-from codedcast.fields import Field
-from codedcast.fields.base import Array
+from codedcast.fields import Array, Field
 
 Columns = tuple[int, int, int]
 """Where the user, the file and the weight are."""

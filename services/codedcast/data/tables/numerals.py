@@ -9,8 +9,7 @@ import numpy as np
 
 from codedcast.data.matrix import checked_weights
 from codedcast.errors import InputError
-from codedcast.fields import REAL, Field
-from codedcast.fields.base import Array
+from codedcast.fields import REAL, Array, Field
 from codedcast.fields.checks import EXACT_IN_FLOAT
 
 

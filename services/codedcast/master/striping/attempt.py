@@ -170,14 +170,11 @@ class StripedAttempt(SumAttempt):
 
     def _note_delay(self, address: str, seconds: float) -> None:
         """A vector that passed for short has taken long, so later ones must not pass for that."""
-        if seconds > QUICK_SECONDS:
-            rate = max(self._schedule.vector_bytes / seconds, self._rate / 4)
+        size = self._schedule.vector_bytes
+        if seconds > QUICK_SECONDS and size > self._short_bytes / 8:
             for worker in self.job.workers():
-                if (
-                    worker.address == address
-                    and self._schedule.vector_bytes > self._short_bytes / 8
-                ):
-                    worker.observed_rate = rate
+                if worker.address == address:
+                    worker.observed_rate = max(size / seconds, self._rate / 4)
 
     def _take_short(self, number: int) -> None:
         """Close a code if its first workers have all sent their whole vectors unasked."""
