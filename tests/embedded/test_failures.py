@@ -97,3 +97,16 @@ def test_a_cluster_and_its_jobs_refuse_to_wait_after_a_fork(cluster):
     child.join(60)
     assert child.exitcode == 0
     assert cluster.cancel(waiting.id).state == "cancelled"
+
+
+def test_a_user_with_no_weights_does_not_hang_a_job_whose_first_file_fails(cluster):
+    files = {"zero": 0, "a": 1}
+    with (
+        cluster.join("none", [0, 0], shared=True) as none,
+        cluster.join("ana", [0, 2]) as ana,
+    ):
+        job = cluster.open(["none", "ana"], files, reciprocal)
+        assert ana.receive(60).value[0] == 2
+        with pytest.raises(codedcast.JobError, match="file 'zero'"):
+            none.receive(60)
+        assert job.exception(60).file == "zero"

@@ -136,7 +136,9 @@ class Linear(Job):
             yield [(weight, self.outputs[file][picked[file]]) for file, weight in wanted]
 
     def needs_failing_file(self, row):
-        return self.temper == "failing" and any(self.weights[row][file] for file in self.odd)
+        """A user with no weights needs the first file, for the shape of its zeros."""
+        wanted = np.flatnonzero(self.weights[row]).tolist() or [0]
+        return self.temper == "failing" and any(file in wanted for file in self.odd)
 
     def may_overflow(self, row):
         size = int(np.prod(self.shape))

@@ -184,7 +184,7 @@ class Job(Generic[A]):
             self.end(JobError(f"the master could not go on with this job: {error!r}"))
             self.effects.emit(Bug(error))
 
-    def on_failure(self, error: Error, file: int | None = None) -> None:
+    def on_failure(self, error: Error, file: int | None = None, attempt: int = 0) -> None:
         self.end(self.with_file(file, error))
 
     def with_file(self, file: int | None, error: Error) -> Error:

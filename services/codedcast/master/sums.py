@@ -213,21 +213,25 @@ class SumJob(Job[SumAttempt]):
             field = CHECKED_INTEGERS if cause == "overflow" else prepared.field
             self._serve_uncoded(cohort, field, evidence.dtype, tries)
 
-    def on_failure(self, error: Error, file: int | None = None) -> None:
+    def on_failure(self, error: Error, file: int | None = None, attempt: int = 0) -> None:
         """To keep going, each attempt that evaluates the file starts afresh without its users."""
         self.with_file(file, error)
         attempts = [it for it in self.attempts.values() if it.unfinished.any()]
         needing = [] if file is None else [(it, it.cohort.needs(file)) for it in attempts]
-        affected = [(attempt, needs) for attempt, needs in needing if needs.any()]
+        # Users with no weights need no file, but wait for one that shows the shape of their zeros.
+        needing = [
+            (it, needs if needs.any() or it.id != attempt else ~needs) for it, needs in needing
+        ]
+        affected = [(it, needs) for it, needs in needing if needs.any()]
         if not (self.keeps_going and affected):
             self.end(error)
             return
         self._failed_files += 1
-        for attempt, needs in affected:
+        for each, needs in affected:
             # If each of many failures started all users afresh, the cost would be quadratic.
             halved = self._failed_files > _FAILURES_BEFORE_HALVING
             first_half = np.arange(len(needs)) < len(needs) // 2
-            self._go_on_without(attempt, needs, error, apart=first_half & halved)
+            self._go_on_without(each, needs, error, apart=first_half & halved)
 
     def on_mismatch(self, attempt: SumAttempt, error: OutputsDifferError) -> None:
         """To keep going, only the users who need both outputs fail."""

@@ -37,7 +37,7 @@ class Owner(Protocol):
 
     def guard(self, step: Callable[[], None]) -> None: ...
 
-    def on_failure(self, error: Error, file: int | None = None) -> None:
+    def on_failure(self, error: Error, file: int | None = None, attempt: int = 0) -> None:
         """A task has failed for good, perhaps on one of the job's files."""
 
 
@@ -84,7 +84,7 @@ class Task:
         error: Error = JobError(f"{what} failed{where} ({tries}): {problem.text}")
         if problem.kind == pb.Problem.BAD_INPUT:
             error = InputError(f"{what}{where}: {problem.text}")
-        self.job.guard(lambda: self.job.on_failure(error, file))
+        self.job.guard(lambda: self.job.on_failure(error, file, self.assign.mix.attempt))
 
     def suits(self, worker: Worker) -> bool:
         return worker.can_run(self.job.functions) and worker.holds(self.job.spec.dataset, self.held)
