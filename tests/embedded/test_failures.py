@@ -37,7 +37,7 @@ def test_keep_going_passes_several_failed_files(cluster):
 
 
 def test_many_failed_files_do_not_each_start_all_users_afresh(cluster):
-    files = np.arange(128) % 2
+    files = [0, 1] * 64
     error = cluster.submit(np.eye(128), files, reciprocal, keep_going=True).exception(120)
     assert sorted(error.results) == list(range(1, 128, 2))
     assert error.results.report.rate < 20 * len(files)

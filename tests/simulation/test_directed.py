@@ -12,7 +12,7 @@ from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.packet import Packet
 from tests.simulation.jobs import DEADLINE, STALE, MapReduce
-from tests.simulation.nodes import Client, User, Worker
+from tests.simulation.nodes import Client, Gateway, User, Worker
 from tests.simulation.steps import SETTINGS, ends_right, linear, run, status
 
 
@@ -345,6 +345,17 @@ def test_an_internal_error_is_not_counted_as_a_malformed_message(deploy):
     master.feed(Received("client.ann.c", Packet(pb.Query())))
     assert [type(bug.error) for bug in bugs] == [ZeroDivisionError]
     assert not master.counts["malformed_messages"]
+
+
+def test_a_gateway_keeps_no_delivered_result_while_a_user_is_absent(deploy):
+    job = linear(users=["ann", "late"])
+    cluster = deploy(job, users=["ann"])
+    cluster.submit(job)
+    cluster.world.run(10)
+    assert (job.id, "ann") in cluster.saved
+    assert {len(gateway.machine.jobs()) for gateway in cluster.live(Gateway)} == {0}
+    cluster.start_user("late")
+    assert ends_right(cluster, job)
 
 
 def test_those_who_have_answered_are_served_within_three_seconds(deploy):

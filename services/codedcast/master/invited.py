@@ -83,8 +83,9 @@ class InvitedJob(SumJob):
         return self._directory.logins.get(self._names[user])
 
     @property
-    def has_unserved_users(self) -> bool:
-        return bool(self._unserved)
+    def has_results_under_way(self) -> bool:
+        """If not, gateways may drop the job's sums, even while it waits for an absent user."""
+        return bool(self._routes or self._forwarding.pending)
 
     def _is_open_for(self, user: int) -> bool:
         return user in self._unserved or user in self._held

@@ -58,7 +58,7 @@ class Participants:
     def _on_heartbeat(self, sender: str, packet: Packet) -> None:
         self.gateways.hear(sender, packet.header, self._effects.uptime)
         jobs = map(self._jobs.get, packet.header.jobs)
-        needed = {job.id for job in jobs if job and job.has_unserved_users}
+        needed = {job.id for job in jobs if job and job.has_results_under_way}
         if unneeded := [job for job in packet.header.jobs if job not in needed]:
             self._effects.send(sender, pb.Drop(jobs=unneeded))
 

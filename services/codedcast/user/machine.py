@@ -265,7 +265,7 @@ class UserMachine(Machine):
 
         def confirm(outcome: Future[Received]) -> None:
             if error := outcome.exception():
-                part.cause = JobError(f"can't save the result: {error}")
+                part.cause = JobError(f"can't {'save' if save else 'rebuild'} the result: {error}")
                 receipt.problem.CopyFrom(to_problem(part.cause))
             elif save:
                 part.saved = outcome.result()
