@@ -7,7 +7,6 @@ from codedcast.master.cohort import Cohort
 from codedcast.master.job import Scheduling
 from codedcast.master.plans import PlanCache, checked_matrix
 from codedcast.master.pool import Worker
-from codedcast.master.records import Records
 from codedcast.master.sums import SumJob
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
@@ -17,14 +16,9 @@ class HostedJob(SumJob):
     """A job from `submit`. It is not journalled, since its client opens it again if it is lost."""
 
     def __init__(
-        self,
-        scheduling: Scheduling,
-        records: Records,
-        client: str,
-        opening: Packet,
-        plans: PlanCache,
+        self, scheduling: Scheduling, client: str, opening: Packet, plans: PlanCache
     ) -> None:
-        super().__init__(scheduling, records, client, opening.header, plans)
+        super().__init__(scheduling, client, opening.header, plans)
         self._weights = opening.payload
         self._unserved = self.spec.linear.demands.rows
         self._first_error: Error | None = None

@@ -15,7 +15,6 @@ from codedcast.master.invitations import Invitations
 from codedcast.master.job import Scheduling
 from codedcast.master.plans import PlanCache, checked_matrix
 from codedcast.master.pool import Pool, Worker
-from codedcast.master.records import Records
 from codedcast.master.sums import SumJob
 from codedcast.storage.journal import SavedJob
 from codedcast.wire import pb
@@ -41,14 +40,13 @@ class InvitedJob(SumJob):
     def __init__(
         self,
         scheduling: Scheduling,
-        records: Records,
         client: str,
         spec: pb.Open,
         plans: PlanCache,
         directory: Directory,
         gateways: Pool,
     ) -> None:
-        super().__init__(scheduling, records, client, spec, plans)
+        super().__init__(scheduling, client, spec, plans)
         self.keeps_going = True  # One user's files must not decide another's fate.
         self._directory, self._gateways = directory, gateways
         self._names = list(spec.linear.users)

@@ -25,12 +25,13 @@ A = TypeVar("A", bound=Attempt)
 
 
 class Scheduling(NamedTuple):
-    """The parts of the master that every kind of job needs in order to run tasks."""
+    """The parts of the master that every kind of job needs, to run tasks and record its ending."""
 
     effects: Effects
     pool: Pool
     dispatcher: Dispatcher
     attempt_ids: Iterator[int]
+    records: Records
 
 
 class Job(Generic[A]):
@@ -38,11 +39,9 @@ class Job(Generic[A]):
 
     outlives_client = False
 
-    def __init__(
-        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open
-    ) -> None:
-        self.effects, self._pool, self.dispatcher, self._attempt_ids = scheduling
-        self.records, self.spec = records, spec
+    def __init__(self, scheduling: Scheduling, client: str, spec: pb.Open) -> None:
+        self.effects, self._pool, self.dispatcher, self._attempt_ids, self.records = scheduling
+        self.spec = spec
         self.id, self.client, self.owner = spec.job, client, owner_of(client)
         self.functions: Sequence[pb.Function] = [
             pb.Function(name=it.name, version=it.version, seed=it.seed) for it in spec.functions

@@ -76,8 +76,8 @@ class MasterMachine(Machine):
         shipper = Shipper(effects, files, serials, self._intake.discard)
         self.dispatcher = Dispatcher(effects, self.pool, shipper, serials)
         # Users see these ids, and consecutive ones would show how much other users are served.
-        attempt_ids = iter(functools.partial(random.Random(first_id).getrandbits, 63), None)
-        self._scheduling = Scheduling(effects, self.pool, self.dispatcher, attempt_ids)
+        ids = iter(functools.partial(random.Random(first_id).getrandbits, 63), None)
+        self._scheduling = Scheduling(effects, self.pool, self.dispatcher, ids, self._records)
         self._plans = PlanCache()
         self.jobs: dict[str, Job[Any]] = {}
         self.participants = Participants(effects, self._records, self._step)
@@ -204,7 +204,7 @@ class MasterMachine(Machine):
             self.effects.send(client, job.status())
 
     def _job_for(self, client: str, opening: Packet) -> Job[Any]:
-        spec, common = opening.header, (self._scheduling, self._records, client)
+        spec, common = opening.header, (self._scheduling, client)
         if not spec.HasField("linear"):
             return MapReduceJob(*common, spec)
         if spec.linear.users:
@@ -214,7 +214,7 @@ class MasterMachine(Machine):
     def _invited_job(self, client: str, spec: pb.Open) -> InvitedJob:
         peers = self.participants.directory, self.participants.gateways
         kind = PlacedInvitedJob if spec.dataset else InvitedJob
-        job = kind(self._scheduling, self._records, client, spec, self._plans, *peers)
+        job = kind(self._scheduling, client, spec, self._plans, *peers)
         self.participants.add(job)
         return job
 

@@ -9,7 +9,6 @@ from codedcast.errors import InputError
 from codedcast.master.holders import Placement
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.pool import Worker, link_rate, place
-from codedcast.master.records import Records
 from codedcast.master.shuffling import Nodes, ShuffleAttempt
 from codedcast.planning.shuffle import SHUFFLE_SCHEMES, Layout
 from codedcast.wire import pb
@@ -23,10 +22,8 @@ _NARROW_BYTES_PER_SECOND = 6e6
 class MapReduceJob(Job[ShuffleAttempt]):
     """A job whose receiver is the client. It has one attempt at a time."""
 
-    def __init__(
-        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open
-    ) -> None:
-        super().__init__(scheduling, records, client, spec)
+    def __init__(self, scheduling: Scheduling, client: str, spec: pb.Open) -> None:
+        super().__init__(scheduling, client, spec)
         self._asked = replace(
             unpack_layout(spec.mapreduce), redundancy=spec.mapreduce.redundancy or 1
         )
@@ -59,10 +56,8 @@ class MapReduceJob(Job[ShuffleAttempt]):
     def _start_on(self, placement: Placement) -> None:
         """Where the holders of a dataset have different parts, each of them is one node."""
         useful = np.asarray(placement.holds.any(axis=1))
-        workers, holds = (
-            list(itertools.compress(placement.workers, useful.flat)),
-            placement.holds[useful],
-        )
+        workers = list(itertools.compress(placement.workers, useful.flat))
+        holds = placement.holds[useful]
         if holds.all():
             self._start(self._deal(workers))
             return

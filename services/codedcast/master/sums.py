@@ -16,7 +16,6 @@ from codedcast.master.mixes import SumAttempt
 from codedcast.master.outputs import output_keys
 from codedcast.master.plans import Measurement, PlanCache
 from codedcast.master.prepared import Prepared, Share
-from codedcast.master.records import Records
 from codedcast.master.striping.attempt import StripedAttempt
 from codedcast.master.striping.choice import History, Striping, may_stripe, striping_for
 from codedcast.planning import timing
@@ -42,9 +41,9 @@ class SumJob(Job[SumAttempt]):
     """
 
     def __init__(
-        self, scheduling: Scheduling, records: Records, client: str, spec: pb.Open, plans: PlanCache
+        self, scheduling: Scheduling, client: str, spec: pb.Open, plans: PlanCache
     ) -> None:
-        super().__init__(scheduling, records, client, spec)
+        super().__init__(scheduling, client, spec)
         linear = spec.linear
         check_scheme(spec.scheme)
         self.field = parse_field(linear.field)
