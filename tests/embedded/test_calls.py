@@ -152,7 +152,8 @@ def test_the_cache_is_bounded(monkeypatch):
     with codedcast.connect(workers=1) as cluster:
         job = lambda: cluster.submit([[1] * 8], range(8), large, cache=True).result()  # noqa: E731
         assert job().report.evaluations == 8
-        assert wait_for(lambda: job().report.evaluations) >= 6
+        # Outputs that a running task uses are spared, so it may take a few rounds.
+        wait_for(lambda: job().report.evaluations >= 6, "all but two outputs to be dropped")
         assert set(job()[0]) == {28}
 
 
@@ -175,3 +176,15 @@ def test_a_large_reused_buffer_is_copied_before_the_next_call(run, view):
 
     result = np.asarray(run(np.eye(12), range(12), refill, capacity=4))
     assert (result == np.arange(12)[:, None]).all()
+
+
+def test_a_helper_process_may_grow(cluster):
+    kept = []
+
+    def grow(file):
+        time.sleep(0.4)
+        if file == 2 and not kept:
+            kept.append(np.ones(45_000_000))
+        return file
+
+    assert cluster.submit([[1] * 7], range(7), grow, capacity=7).result(120)[0] == 21

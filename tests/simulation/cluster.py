@@ -136,6 +136,9 @@ class Cluster:
             for row, user in enumerate(job.users):
                 if user in status.failed_users:
                     excused = user in absent or job.may_overflow(row) or job.needs_failing_file(row)
+                    # A master that dies before its disk has recorded a cancel hears it from users.
+                    stopped = rf"{user!r}: the job (was cancelled|timed out)"
+                    excused |= job.may_be_stopped and bool(re.search(stopped, status.problem.text))
                     assert excused, f"{user} failed: {errors}"
                 elif not (user in self._programs and (user in absent or errors)):
                     assert (job.id, user) in self.saved, f"{user} lacks the result of {job.id}"

@@ -36,6 +36,10 @@ class Job:
             culprit = rf"sim:{name} failed on file ({'|'.join(map(str, self.odd))}) .*worker w\d"
             self.excuses[f"(?s){culprit}.*Traceback.*out of luck"] = "failing function"
 
+    @property
+    def may_be_stopped(self):
+        return not {"cancel", "time-out", "long outage"}.isdisjoint(self.excuses.values())
+
     def finish(self, request, functions):
         self.request, self.functions = request, functions
         request.spec.job = self.id

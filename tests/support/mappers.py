@@ -105,7 +105,7 @@ EQUAL_KEYS = [
         NOON.replace(tzinfo=datetime.UTC),
         NOON.replace(hour=13, tzinfo=datetime.timezone(datetime.timedelta(hours=1))),
     ],
-    [datetime.timedelta(seconds=60), np.timedelta64(1, "m")],
+    [datetime.timedelta(seconds=420), np.timedelta64(7, "m")],
 ]
 
 

@@ -15,6 +15,8 @@ from codedcast.tasks.context import Call, Driver, Progress, StoppedError
 
 _MOST_BATCH_BYTES = 8 << 20
 _MOST_PER_BATCH = 4096
+# loky would replace a process that has grown by 300 MB, and the new one would lack the function.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
 class Helper:
@@ -22,7 +24,7 @@ class Helper:
 
     def __init__(self) -> None:
         # Unlike multiprocessing, loky does not run the caller's script again.
-        self._pool = loky.ProcessPoolExecutor(1, env=thread_variables(1))
+        self._pool = loky.ProcessPoolExecutor(1, env=thread_variables(1) | _NO_RESTARTS)
         self._killed = False
 
     @property
