@@ -220,7 +220,8 @@ def test_each_way_of_being_refused_has_its_own_error(site, tmp_path):
 def test_doctor_names_an_accounts_one_role(site, name):
     login = "--broker-file", site.file_of(name), "--ca-file", site.ca_file
     lines = cli("doctor", *login).stdout.splitlines()
-    assert [it.split()[1] for it in lines] == ["broker", "login", "master", "workers", "versions"]
+    checks = ["broker", "login", "master", "workers", "datasets", "versions"]
+    assert [it.split()[1] for it in lines] == checks
     assert lines[1].endswith(f"{name!r} may act as {ROLES[name]}")
 
 

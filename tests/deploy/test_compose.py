@@ -183,7 +183,7 @@ def test_make_up_gives_workers_a_script_and_then_its_edits(stack, tmp_path):
         assert run(sys.executable, script, url_file).stdout.strip() == expected
     assert stack.containers("master") == master
     doctor = cli("doctor", "--broker-file", stack.client_file).stdout
-    assert [line.split()[0] for line in doctor.splitlines()] == ["ok"] * 5
+    assert [line.split()[0] for line in doctor.splitlines()] == ["ok"] * 6
     assert "my:scaled (1)" in doctor
 
 
@@ -218,9 +218,13 @@ def test_a_worker_at_another_site_joins_over_tls_with_its_own_data(stack, tmp_pa
     ],
 )
 def test_a_bad_setting_is_refused_before_anything_changes(stack, setting, cause):
-    before = (stack.folder / "compose.env").read_text()
+    def files():
+        paths = stack.folder.rglob("*")
+        return {it: (it.stat().st_mode, it.is_file() and it.read_bytes()) for it in paths}
+
+    before = files()
     assert cause in stack.make("up", setting, status=2).stderr
-    assert (stack.folder / "compose.env").read_text() == before
+    assert files() == before
 
 
 def test_a_broker_outage_makes_services_unready_but_not_dead(stack):
