@@ -10,7 +10,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/codedcast demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(TESTS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(TESTS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check

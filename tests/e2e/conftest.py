@@ -1,4 +1,4 @@
-"""Each pytest process has one broker, so files may run in parallel: `-n 3 --dist loadfile`."""
+"""Each pytest process has one broker, so files may run in parallel: `-n 4 --dist loadfile`."""
 
 import contextlib
 import os
