@@ -1,6 +1,6 @@
 """The payload rate from one worker to user services, beside bare pika with as many processes.
 
-Ours is a whole job: it also computes each vector, sums it at each user and saves the results.
+Ours is a whole job: it also computes each vector, sums it at each shared user and saves the results.
 """
 
 import functools
@@ -70,7 +70,7 @@ def measure(quick):
             work = Workload(16 if quick else 256, users, MIB)
             size = work.files * work.vector_bytes
             trials = {
-                "codedcast": ours.trial(work, scheme="broadcast"),
+                "codedcast": ours.trial(work, shared=True, scheme="broadcast"),
                 "bare pika": functools.partial(_bare_trial, site.url, publisher, consumers, size),
             }
             seconds = race(trials, 1 if quick else 5)
