@@ -1,6 +1,6 @@
 """The payload rate from one worker to user services, beside bare pika with as many processes.
 
-Ours is a whole job: it also computes each vector, sums it at each shared user and saves the results.
+Ours is a whole job: it also computes each vector, and each shared user sums and saves it.
 """
 
 import functools

@@ -341,7 +341,9 @@ class Dispatcher:
         batch = entry.batch
         if entry.task.pinned or entry.task.given_up or not entry.copies:
             return False
-        if all(copy.worker.silent for copy in entry.copies.values()):
+        # The later stages of MapReduce would have to map all of a node's files again.
+        reads_files = entry.task.files is not None
+        if reads_files and all(copy.worker.silent for copy in entry.copies.values()):
             return True
         if len(entry.copies) > 1 or 2 * batch.finished < batch.size:
             return False

@@ -11,8 +11,10 @@ from codedcast.master.dispatch import Dispatcher
 from codedcast.master.pool import Worker
 from codedcast.master.task import Task
 
-# Speeds are rough, and a copy must also fetch its files. So it must promise a clear gain.
+# Speeds are rough, so a copy must promise a clear gain.
 _LEAST_SPEED_UP, _LEAST_GAIN_SECONDS = 1.25, 0.5
+# Downlinks are not measured. A copy is taken to fetch its files at 100 Mbit/s.
+_ASSUMED_BYTES_PER_SECOND = 12.5e6
 
 
 class Takeovers:
@@ -50,8 +52,12 @@ class Takeovers:
 
         for task in sorted(owners, key=seconds_left, reverse=True):
             spare = min(filter(task.suits, idle), key=speed_of, default=None)
-            again = len(task.inputs) * speed_of(spare) if spare else math.inf
-            if spare and _LEAST_SPEED_UP * again + _LEAST_GAIN_SECONDS < seconds_left(task):
+            if spare is None:
+                continue
+            lacking = [key for key in task.inputs if key not in spare.files]
+            fetching = self._dispatcher.size_of(lacking) / _ASSUMED_BYTES_PER_SECOND
+            again = len(task.inputs) * speed_of(spare) + fetching
+            if _LEAST_SPEED_UP * again + _LEAST_GAIN_SECONDS < seconds_left(task):
                 idle.remove(spare)
                 self._dispatcher.copy(task, spare)
 
