@@ -18,7 +18,8 @@ OURS, OUR_OTHERS, PEERS = "#0b62a4", "#9cc3e0", "#a8a8a8"
 HEADLINE = {"rivals": "", "fleet": ""}
 OTHERS = {"narrow": "Narrow uplinks, ", "terasort": "TeraSort, ", "loopback": "Loopback, "}
 COLUMNS = 3
-_LEFT_OUT = "link time", "same weights", "NumPy"
+# The fleet's times with no failure are in the rivals' panel already.
+_LEFT_OUT = "link time", "same weights", "NumPy", "the first job", "later jobs", "links swap"
 
 
 def _panels(parts, titles):
@@ -31,9 +32,7 @@ def _panels(parts, titles):
                 # Of a peer's two ways to batch, the faster is shown.
                 name, bars = re.sub("(?<=batched) by .*", "", it.name), panels[title, it.case]
                 bars[name] = min(it.value, bars.get(name, math.inf))
-    # The fleet's times with no failure are in the rivals' panel already.
-    kept = (key for key, bars in panels.items() if len(bars) > 1 and "later jobs" not in bars)
-    return {key: panels[key] for key in kept}
+    return {key: bars for key, bars in panels.items() if len(bars) > 1}
 
 
 def _colour(name):
