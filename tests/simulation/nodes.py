@@ -47,6 +47,8 @@ class _QuietService(Service):
 class Node:
     """It is also the transport of its service."""
 
+    seconds_per_packet = 0.005
+
     def __init__(self, world, address, machine, period):
         self.world, self.address, self.machine = world, address, machine
         self.counts = machine.effects.meter.counts
@@ -107,7 +109,7 @@ class Node:
 
     def when_writable(self, callback):
         if self.queue:
-            self.later(0.005, callback)
+            self.later(self.seconds_per_packet, callback)
         else:
             self.later(0.5, self.when_writable, callback)
 

@@ -30,6 +30,8 @@ _LENGTH = 16
 class TimedMaster(Master):
     """Keeps the CPU seconds of each kind of event. Frames are parsed outside them."""
 
+    seconds_per_packet = 0.0001
+
     def __init__(self, world, journal):
         super().__init__(world, journal)
         self.events, self.seconds = Counter(), Counter()

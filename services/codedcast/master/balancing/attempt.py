@@ -32,6 +32,7 @@ from codedcast.wire.parts import MOST_CUTS, is_part, whole_of
 # shorter pays nothing for balancing.
 _FRESH_SECONDS = 0.1
 _MOST_UNANSWERED = 4
+_MOST_WATCHED_AT_ONCE = 64
 _MOST_CONSIDERED = 8
 
 
@@ -87,7 +88,7 @@ class BalancedAttempt(SumAttempt):
             self._dispatcher.shorten(watch.task, whole, worker)
             self._deal(watch, tail)
         if was_asked:
-            self._rebalance()
+            self._rebalance_unless_many()
 
     def _on_done(self, watch: Watch, first_share: Share, worker: str, outcome: pb.Outcome) -> None:
         files, expected = outcome.mixed.files, len(watch.share.files)
@@ -106,7 +107,7 @@ class BalancedAttempt(SumAttempt):
             self._deal(watch, self._cut(watch, worker, files))
         self._finished.append(watch.share)
         self._absorb(watch.share, worker, outcome)
-        self._rebalance()
+        self._rebalance_unless_many()
 
     def _cut(self, watch: Watch, worker: str, keep: int) -> Share:
         """Make a task's end final, and return the share of the files beyond it."""
@@ -175,6 +176,11 @@ class BalancedAttempt(SumAttempt):
                 self._ask(watch, worker)
             awaits |= watch.unanswered == 1 and now - watch.asked <= _FRESH_SECONDS
         return awaits
+
+    def _rebalance_unless_many(self) -> None:
+        """To look at every task after each message would be quadratic, so many wait for a tick."""
+        if len(self._watches) <= _MOST_WATCHED_AT_ONCE:
+            self._rebalance()
 
     def _rebalance(self) -> None:
         """Make at most one move, since the next depends on what becomes of it."""
