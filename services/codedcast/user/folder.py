@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,8 @@ class ResultsFolder:
 
     def __init__(self, path: Path, keep: int | None) -> None:
         self._path, self._keep = path, keep
+        # Results are saved in threads. One that is not yet listed here would pass for an old one.
+        self._saving = threading.Lock()
         self._saved: dict[str, Path] = {}
         """The file of each job, in the order of saving, until `--keep` deletes it."""
 
@@ -51,6 +54,10 @@ class ResultsFolder:
             os.close(folder)
 
     def save(self, received: Received) -> None:
+        with self._saving:
+            self._save(received)
+
+    def _save(self, received: Received) -> None:
         path = save_value(self._path / check_job_id(received.job), received.value)
         if self._keep:
             self._saved[received.job] = path
