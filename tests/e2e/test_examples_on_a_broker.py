@@ -22,6 +22,7 @@ def test_portfolios(deployment):
     assert "agree with a plain loop" in shown
 
 
+@pytest.mark.torch
 def test_training_on_two_workers_that_each_hold_some_shards(deployment, tmp_path):
     pytest.importorskip("torch", reason="PyTorch is too large for the default test set-up")
     deployment.master()
