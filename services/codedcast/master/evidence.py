@@ -31,22 +31,22 @@ class Evidence:
         """The shape and structure of a sum of the outputs so far."""
         self.peaks = np.full((files, 1), np.inf)
         """Files × leaves."""
-        self.unsteady = np.zeros(files, bool)
-        """The files whose outputs differed between two evaluations."""
         self.suspect: int | None = None
-        """One of those, for error messages."""
+        """A file whose output differed between two evaluations, for error messages."""
         self._name_of_file = name_of_file
         self._least_dtype = dtype
         self._first_file: int | None = None
         self._digests, self._seen = np.zeros(files, np.uint64), np.zeros(files, bool)
         self._seconds, self._evaluations = 0.0, 0
 
-    def compare(self, files: Array, mixed: pb.Mixed) -> None:
-        if mixed.HasField("digests"):
-            differs = self._seen[files] & (self._digests[files] != unpack_vector(mixed.digests))
-            if differs.any():
-                self.unsteady[files[differs]] = True
-                self.suspect = int(files[differs][0])
+    def disagrees(self, files: Array, mixed: pb.Mixed) -> bool:
+        """Whether a task has got another output for some file than an earlier task did."""
+        if not mixed.HasField("digests"):
+            return False
+        differs = self._seen[files] & (self._digests[files] != unpack_vector(mixed.digests))
+        if differs.any():
+            self.suspect = int(files[differs][0])
+        return bool(differs.any())
 
     def accept(self, files: Array, mixed: pb.Mixed) -> bool:
         """Take a task's report in. False if all the tasks must run again, with a wider dtype."""
@@ -63,8 +63,7 @@ class Evidence:
                 self.peaks = np.full((len(self.peaks), peaks.shape[1]), np.inf)
             earlier = np.where(self._seen[files, None], self.peaks[files], 0)
             self.peaks[files] = np.maximum(peaks, earlier)
-        if mixed.HasField("digests"):
-            self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
+        self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
         self._seconds += mixed.seconds_evaluating
         self._evaluations += len(files)
         return True

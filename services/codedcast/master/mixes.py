@@ -157,9 +157,8 @@ class SumAttempt(Attempt):
 
     def _absorb(self, share: Share, _worker: str, outcome: pb.Outcome) -> None:
         mixed = outcome.mixed
-        self.evidence.compare(share.files, mixed)
         if self.phase is not Phase.COMPUTING:
-            if mixed.must_widen or mixed.mismatch:
+            if mixed.must_widen or mixed.mismatch or self.evidence.disagrees(share.files, mixed):
                 # The outputs have changed since the check, so these sums can't be completed.
                 self.evidence.dtype = mixed.dtype or self.evidence.dtype
                 self._serve_anew(self.unfinished.copy(), "clash")
@@ -170,14 +169,19 @@ class SumAttempt(Attempt):
 
     def _accept(self, files: Array, mixed: pb.Mixed) -> bool:
         """Whether these outputs go with the others. If not, the job takes the users over."""
+        disagrees = self.evidence.disagrees(files, mixed)
         try:
-            if self.evidence.accept(files, mixed):
-                return True
+            fits = self.evidence.accept(files, mixed)
         except OutputsDifferError as error:
             self.job.on_mismatch(self, error)
-        else:
-            cause = "wider_outputs" if self.phase is Phase.COMPUTING else "clash"
-            self._serve_anew(self.unfinished.copy(), cause)
+            return False
+        if fits and not disagrees:
+            return True
+        # A file must have one value for all users, so nobody is served from this attempt.
+        cause = "failed_check" if fits else "wider_outputs"
+        self._serve_anew(
+            self.unfinished.copy(), cause if self.phase is Phase.COMPUTING else "clash"
+        )
         return False
 
     def _note_stamps(self, transmissions: Array, stamps: Array) -> None:
@@ -196,9 +200,7 @@ class SumAttempt(Attempt):
 
     def _unsound_users(self) -> Array:
         seen = self.evidence
-        return self.prepared.unsound(
-            seen.peaks, seen.unsteady, seen.leaf_dtypes, self.job.tolerance, self._errors
-        )
+        return self.prepared.unsound(seen.peaks, seen.leaf_dtypes, self.job.tolerance, self._errors)
 
     def _serve_anew(self, users: Array, cause: str) -> None:
         if (users := users & self.unfinished).any():

@@ -127,18 +127,14 @@ class Prepared:
     def unsound(
         self,
         peaks: Array,
-        unsteady: Array,
         dtypes: Callable[[], list[np.dtype[Any]]],
         tolerance: float,
         errors: Array | None,
     ) -> Array:
         """The users whose coded sums can't be trusted. `dtypes` gives those of the leaves."""
-        users = np.zeros(self.demands.shape[0], bool)
-        if not self.plan.plain and unsteady.any():
-            users |= checks.hears_twice(self.plan, np.flatnonzero(unsteady))
         if self._bound:
-            users |= self._bound.at_risk(peaks, dtypes(), tolerance, errors)
-        return users
+            return self._bound.at_risk(peaks, dtypes(), tolerance, errors)
+        return np.zeros(self.demands.shape[0], bool)
 
     def overflowing(self, peaks: Array) -> Array:
         if self.field is INTEGERS:

@@ -21,7 +21,7 @@ from codedcast.master.striping.choice import History, Striping, may_stripe, stri
 from codedcast.planning import timing
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.plan import Plan
-from codedcast.planning.planner import make_plan
+from codedcast.planning.planner import make_plan, plan_each_file_once
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.blobs import content_key
@@ -153,11 +153,14 @@ class SumJob(Job[SumAttempt]):
 
     def _serve_uncoded(self, cohort: Cohort, field: Field, dtype: str, tries: int) -> None:
         demands, workers = cohort.demands, len(self.workers()) or 1
-        limits = Limits(self.limits.capacity or math.ceil(self.file_count / workers))
-        scheme = "broadcast" if field is CHECKED_INTEGERS else "unicast"
+        capacity = self.limits.capacity or math.ceil(self.file_count / workers)
 
         def prepare() -> tuple[Prepared, list[Share]]:
-            prepared = Prepared(make_plan(demands, field, limits, scheme), demands, field)
+            if field is CHECKED_INTEGERS:
+                plan = make_plan(demands, field, Limits(capacity), "broadcast")
+            else:
+                plan = plan_each_file_once(demands, field, capacity)
+            prepared = Prepared(plan, demands, field)
             return prepared, prepared.shares(workers)
 
         slow = demands.nnz > _MOST_INLINE["limits"]

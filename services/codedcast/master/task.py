@@ -71,7 +71,7 @@ class Task:
         """Fill in the parts of its Assign that all kinds of task have."""
         self.assign.task, self.assign.job = number, self.job.id
         if self.files is not None:
-            self.assign.files.CopyFrom(pack_vector(np.asarray(self.files, np.uint32)))
+            self.assign.streams.CopyFrom(pack_vector(np.asarray(self.files, np.uint32)))
 
     def fail(self, problem: pb.Problem, culprit: int | None, worker: Worker) -> None:
         """Tell the job that this task has failed for good, last on this worker."""

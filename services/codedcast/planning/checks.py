@@ -51,13 +51,6 @@ def precisions(plan: Plan) -> Array:
     return least
 
 
-def hears_twice(plan: Plan, subfunctions: Array) -> Array:
-    """The users who hear one of these subfunctions in more than one transmission."""
-    heard = with_values(plan.decoding, np.ones(plan.decoding.nnz))
-    mixed = with_values(plan.encoding, np.ones(plan.encoding.nnz))
-    return np.asarray((heard @ mixed[:, subfunctions]).max(axis=1).toarray() > 1)
-
-
 class _Paths(NamedTuple):
     """The magnitudes of a factorisation's matrices, which are all dense or all sparse."""
 

@@ -1,11 +1,12 @@
 """The planner's entry points, which turn demands and limits into a plan."""
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.errors import InputError
 from codedcast.fields.base import Field
 from codedcast.planning.auto import MOST_TIED, candidates, construct
-from codedcast.planning.factors import join
+from codedcast.planning.factors import UNCODED, Factors, Lines, join
 from codedcast.planning.limits import Limits, check_scheme
 from codedcast.planning.packing import fewest_servers
 from codedcast.planning.plan import Plan
@@ -20,6 +21,20 @@ def make_plan(matrix: csr_array, field: Field, limits: Limits, scheme: str = "au
     """Plan a canonical L × K matrix of checked weights."""
     check_scheme(scheme)
     return plan_problem(Problem.of(matrix, field, limits), scheme, limits.servers)
+
+
+def plan_each_file_once(matrix: csr_array, field: Field, capacity: int) -> Plan:
+    """Plain sums from servers that share no file, so that a random function has one value each."""
+    problem = Problem.of(matrix, field, Limits(capacity))
+    block = ((np.cumsum(problem.column_sizes > 0) - 1) // capacity)[problem.files]
+    starts = np.flatnonzero(np.diff(problem.users, prepend=-1) | np.diff(block, prepend=-1))
+    values = problem.matrix.data
+    factors = Factors(
+        heard=Lines.units(problem.users[starts], like=values),
+        mixed=Lines(np.diff(starts, append=len(values)), problem.files, values),
+        piece=np.full(len(starts), UNCODED),
+    )
+    return Plan(problem, "unicast", factors, block[starts])
 
 
 def plan_problem(

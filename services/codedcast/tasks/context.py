@@ -193,7 +193,7 @@ class TaskContext:
         columns = [self._reader.files(chosen), *map(itertools.repeat, arguments)]
         if self.assign.file_params:
             columns.append(self._reader.params(chosen))
-        numbers = unpack_vector(self.assign.files)
+        numbers = unpack_vector(self.assign.streams)
         streams = (numbers if chosen is None else numbers[chosen]).tolist()
         return zip(claimed, streams, zip(*columns, strict=False), strict=False)
 

@@ -81,10 +81,7 @@ class _Mixer:
 
     def _mix_block(self, number: int, block: slice, vectors: Array) -> Iterator[Emission]:
         rows, weights = self._weights.block(np.arange(block.start, block.stop))
-        if self._outputs.digests is not None:
-            self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
-        else:  # A sum that a trim has cut short must not pass for the whole one.
-            self._stamps[rows] += np.count_nonzero(weights, axis=1).astype(np.uint64)
+        self._stamps[rows] += (weights != 0) @ self._outputs.digests[block]
         if self._allowances and self._outputs.peaks is not None:
             self._allowances.note(rows, weights, self._outputs.peaks[block])
         finite = self._outputs.are_finite(block)

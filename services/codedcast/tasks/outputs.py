@@ -64,10 +64,8 @@ class Outputs:
         self._starts = (np.cumsum(sizes) - sizes)[self._measured]
         self.peaks = np.zeros((self._count, len(sizes))) if work.checked or work.tolerance else None
         """Files × leaves."""
-        # The chunks of an uncoded transmission must still all come from one run.
-        stamped = work.checked or self.length > self.chunk_length
         # Each begins as its seed, so that two outputs that trade places change a sum of digests.
-        self.digests = context.seeds() if stamped else None
+        self.digests = context.seeds()
 
     def encoder(self) -> ChunkEncoder:
         flat = self._flattener
@@ -133,9 +131,8 @@ class Outputs:
 
     def _inspect(self, rows: Array, start: int) -> None:
         where = slice(start, start + len(rows))
-        if self.digests is not None:
-            seeds = self.digests[where].tolist()
-            self.digests[where] = list(map(xxhash.xxh3_64_intdigest, rows, seeds))
+        seeds = self.digests[where].tolist()
+        self.digests[where] = list(map(xxhash.xxh3_64_intdigest, rows, seeds))
         if self.peaks is not None and self._field in (REAL, INTEGERS) and self.length:
             self.peaks[where, self._measured] = peaks_of(rows, self._starts)
 
@@ -150,7 +147,7 @@ class Outputs:
             shape=self.shape,
             structure=self._flattener.structure.pack(),
             peaks=None if peaks is None else pack_vector(peaks[: self._count]),
-            digests=None if self.digests is None else pack_vector(self.digests[: self._count]),
+            digests=pack_vector(self.digests[: self._count]),
             files=self._count,
             stamps=pack_vector(stamps),
             seconds_evaluating=self._seconds,

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError, Message
 
 from codedcast.wire import pb
 
-PROTOCOL = 3
+PROTOCOL = 4
 
 Buffer = bytes | memoryview
 Header = Message

@@ -114,19 +114,9 @@ class StripedAttempt(SumAttempt):
         return task
 
     def _on_ready(self, holder: Holder, files: Array, worker: str, outcome: pb.Outcome) -> None:
-        mixed, evidence = outcome.mixed, self.evidence
-        evidence.compare(files, mixed)
-        computing = self.phase is Phase.COMPUTING
+        mixed = outcome.mixed
         if not self._accept(files, mixed):
             return
-        if evidence.unsteady[files].any():
-            # Replicas that disagree don't cancel, so nobody who might hear both is served here.
-            affected = np.zeros_like(self.unfinished)
-            for code in self._codes:
-                affected[code.users] |= evidence.unsteady[code.files].any()
-            self._serve_anew(affected, "failed_check" if computing else "clash")
-            if self.phase is Phase.CLOSED:
-                return
         self._crew.note_ready(holder, worker, unpack_vector(mixed.stamps).tolist())
         self._note_worker(worker)
         if not self._seen.any():

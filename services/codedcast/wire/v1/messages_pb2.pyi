@@ -63,7 +63,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -91,6 +91,7 @@ class Report(_message.Message):
     UNCODED_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARES_FIELD_NUMBER: _ClassVar[int]
     DECLINED_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
     reason: str
@@ -104,7 +105,8 @@ class Report(_message.Message):
     uncoded_bytes: int
     shares: _containers.MessageMap[str, WorkerShare]
     declined: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ...) -> None: ...
+    versions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class WorkerShare(_message.Message):
     __slots__ = ("evaluations", "transmitted_bytes", "seconds")
@@ -151,18 +153,20 @@ class Fragment(_message.Message):
     def __init__(self, index: _Optional[int] = ..., count: _Optional[int] = ..., message: _Optional[int] = ...) -> None: ...
 
 class Pieces(_message.Message):
-    __slots__ = ("keys", "sizes", "offset", "job", "transmissions")
+    __slots__ = ("keys", "sizes", "offset", "job", "transmissions", "digests")
     KEYS_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     TRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
     keys: _containers.RepeatedScalarFieldContainer[bytes]
     sizes: _containers.RepeatedScalarFieldContainer[int]
     offset: int
     job: str
     transmissions: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., sizes: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., job: _Optional[str] = ..., transmissions: _Optional[_Iterable[int]] = ...) -> None: ...
+    digests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., sizes: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., job: _Optional[str] = ..., transmissions: _Optional[_Iterable[int]] = ..., digests: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Need(_message.Message):
     __slots__ = ("job", "task", "serial", "keys", "lost")
@@ -323,7 +327,7 @@ class Status(_message.Message):
     def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., listing: bool = ..., dataset_digest: _Optional[bytes] = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Overview(_message.Message):
-    __slots__ = ("release", "workers", "jobs", "mismatches")
+    __slots__ = ("release", "workers", "jobs", "mismatches", "members")
     class Worker(_message.Message):
         __slots__ = ("name", "release", "functions", "datasets")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -339,11 +343,71 @@ class Overview(_message.Message):
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     MISMATCHES_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
     release: str
     workers: _containers.RepeatedCompositeFieldContainer[Overview.Worker]
     jobs: _containers.RepeatedCompositeFieldContainer[Status]
     mismatches: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, release: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Overview.Worker, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Status, _Mapping]]] = ..., mismatches: _Optional[_Iterable[str]] = ...) -> None: ...
+    members: _containers.RepeatedCompositeFieldContainer[Member]
+    def __init__(self, release: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Overview.Worker, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Status, _Mapping]]] = ..., mismatches: _Optional[_Iterable[str]] = ..., members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ...) -> None: ...
+
+class Member(_message.Message):
+    __slots__ = ("dataset", "account", "name", "state", "present", "files", "unheld")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ADDED: _ClassVar[Member.State]
+        WAITING: _ClassVar[Member.State]
+        REMOVED: _ClassVar[Member.State]
+    ADDED: Member.State
+    WAITING: Member.State
+    REMOVED: Member.State
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PRESENT_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    UNHELD_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
+    account: str
+    name: str
+    state: Member.State
+    present: bool
+    files: int
+    unheld: int
+    def __init__(self, dataset: _Optional[str] = ..., account: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., present: bool = ..., files: _Optional[int] = ..., unheld: _Optional[int] = ...) -> None: ...
+
+class SavedMember(_message.Message):
+    __slots__ = ("member", "founder", "files", "stranded")
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    FOUNDER_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    STRANDED_FIELD_NUMBER: _ClassVar[int]
+    member: Member
+    founder: bool
+    files: _containers.RepeatedScalarFieldContainer[bytes]
+    stranded: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, member: _Optional[_Union[Member, _Mapping]] = ..., founder: bool = ..., files: _Optional[_Iterable[bytes]] = ..., stranded: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class ChangeMember(_message.Message):
+    __slots__ = ("serial", "dataset", "member", "add")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    ADD_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    dataset: str
+    member: str
+    add: bool
+    def __init__(self, serial: _Optional[int] = ..., dataset: _Optional[str] = ..., member: _Optional[str] = ..., add: bool = ...) -> None: ...
+
+class MemberChanged(_message.Message):
+    __slots__ = ("serial", "problem")
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    serial: int
+    problem: Problem
+    def __init__(self, serial: _Optional[int] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Presence(_message.Message):
     __slots__ = ("jobs", "shared", "serial", "challenge", "leaving")
@@ -616,7 +680,7 @@ class Release(_message.Message):
     def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
-    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "standby", "datasets", "paces")
+    __slots__ = ("release", "functions", "runs_anything", "tasks", "jobs", "link_rate", "leaving", "standby", "datasets", "name", "paces")
     class TasksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -640,6 +704,7 @@ class Heartbeat(_message.Message):
     LEAVING_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     DATASETS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
     PACES_FIELD_NUMBER: _ClassVar[int]
     release: str
     functions: _containers.RepeatedCompositeFieldContainer[Function]
@@ -650,8 +715,9 @@ class Heartbeat(_message.Message):
     leaving: bool
     standby: bool
     datasets: _containers.RepeatedCompositeFieldContainer[Offer]
+    name: str
     paces: _containers.MessageMap[int, Pace]
-    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., paces: _Optional[_Mapping[int, Pace]] = ...) -> None: ...
+    def __init__(self, release: _Optional[str] = ..., functions: _Optional[_Iterable[_Union[Function, _Mapping]]] = ..., runs_anything: bool = ..., tasks: _Optional[_Mapping[int, int]] = ..., jobs: _Optional[_Iterable[str]] = ..., link_rate: _Optional[float] = ..., leaving: bool = ..., standby: bool = ..., datasets: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., name: _Optional[str] = ..., paces: _Optional[_Mapping[int, Pace]] = ...) -> None: ...
 
 class Pace(_message.Message):
     __slots__ = ("passed", "claimed", "limit", "first_seconds", "call_seconds", "age", "output_bytes", "longest_seconds")
@@ -740,7 +806,7 @@ class Drop(_message.Message):
     def __init__(self, tasks: _Optional[_Iterable[int]] = ..., jobs: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Assign(_message.Message):
-    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset", "files", "file_params", "outputs", "holders")
+    __slots__ = ("job", "task", "serial", "repair", "chunk_bytes", "function", "params", "inputs", "mix", "map", "shuffle", "reduce", "dataset", "streams", "file_params", "outputs", "holders")
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -754,7 +820,7 @@ class Assign(_message.Message):
     SHUFFLE_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
-    FILES_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
     FILE_PARAMS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     HOLDERS_FIELD_NUMBER: _ClassVar[int]
@@ -771,11 +837,11 @@ class Assign(_message.Message):
     shuffle: Shuffle
     reduce: Reduce
     dataset: str
-    files: Vector
+    streams: Vector
     file_params: _containers.RepeatedScalarFieldContainer[bytes]
     outputs: _containers.RepeatedScalarFieldContainer[bytes]
     holders: _containers.RepeatedCompositeFieldContainer[Holder]
-    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ..., files: _Optional[_Union[Vector, _Mapping]] = ..., file_params: _Optional[_Iterable[bytes]] = ..., outputs: _Optional[_Iterable[bytes]] = ..., holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., repair: bool = ..., chunk_bytes: _Optional[int] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., params: _Optional[bytes] = ..., inputs: _Optional[_Iterable[bytes]] = ..., mix: _Optional[_Union[Mix, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., shuffle: _Optional[_Union[Shuffle, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., dataset: _Optional[str] = ..., streams: _Optional[_Union[Vector, _Mapping]] = ..., file_params: _Optional[_Iterable[bytes]] = ..., outputs: _Optional[_Iterable[bytes]] = ..., holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ...) -> None: ...
 
 class Holder(_message.Message):
     __slots__ = ("address", "keys")
