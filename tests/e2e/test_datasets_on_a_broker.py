@@ -111,7 +111,7 @@ def test_a_bucket_is_a_holder_like_a_folder(deployment, tmp_path):
     with s3_server(tmp_path / "weed") as (bucket, variables):
         for name in NAMES[:4]:
             put(name, array_of(name))
-        put("subfolder/f8", array_of("f8"))
+        put("_temporary/f8", array_of("f8"))
         parts = ["s3://data/shards", holders.write_part(tmp_path / "local", NAMES[3:])]
         with serving(deployment, parts, {0: variables}) as (cluster, _):
             assert np.allclose(

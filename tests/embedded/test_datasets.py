@@ -39,13 +39,14 @@ def test_files_are_named_and_read_as_in_a_clients_folder(tmp_path, offer):
     for name in "b10.txt", "b2.txt", "a.txt", "a.md", ".hidden", "backup~", "é.bin":
         (tmp_path / name).write_text(name * 3)
     np.save(tmp_path / "c.npy", np.arange(4))
-    write_part(tmp_path / "subfolder")
+    (tmp_path / "v1.0").mkdir()
+    (tmp_path / "v1.0" / "a.txt").write_text("deeper")
     cluster = offer(tmp_path)
 
     def describe(file):
         return np.array([len(file), sum(file), isinstance(file, bytes)], float)
 
-    for weights in np.eye(6), {"ana": {"c.npy": 2, "b2": 1}, "bo": {"a.md": 1, "é": 3}}:
+    for weights in np.eye(7), {"ana": {"c.npy": 2, "v1.0/a": 1}, "bo": {"a.md": 1, "é": 3}}:
         there, here = (run(cluster, weights, describe, files) for files in (DATA, tmp_path))
         assert list(there) == list(here)
         assert np.array_equal(there, here)

@@ -4,10 +4,13 @@ import time
 import fsspec
 import numpy as np
 import pytest
+from blake3 import blake3
 
 import codedcast
-from codedcast.storage import datasets
 from codedcast.storage.datasets import DatasetSource, read_reference
+from codedcast.storage.stores.base import is_settled
+from codedcast.storage.stores.folder import Folder
+from codedcast.wire.blobs import KEY_BYTES
 from tests.support.waiting import wait_for
 
 
@@ -18,19 +21,19 @@ def contents(scan):
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the files that are opened from now on."""
-    names, original = [], datasets._open
+    names, original = [], Folder.blocks
 
-    def record(url, path):
-        names.append(path.rpartition("/")[2])
-        return original(url, path)
+    def record(folder, entry):
+        names.append(entry.name)
+        return original(folder, entry)
 
-    monkeypatch.setattr(datasets, "_open", record)
+    monkeypatch.setattr(Folder, "blocks", record)
     return names
 
 
 def settle(folder):
     """Wait until the files are old enough for their times to be trusted."""
-    wait_for(lambda: all(datasets._is_settled(it.stat().st_ctime) for it in folder.iterdir()))
+    wait_for(lambda: all(is_settled(it.stat().st_ctime) for it in folder.iterdir()))
 
 
 def test_only_new_and_changed_files_are_hashed_again(tmp_path, opened):
@@ -73,8 +76,27 @@ def test_nothing_outside_the_folder_is_read(tmp_path, opened, prefix):
     scan = DatasetSource(f"{prefix}{folder}").scan()
     assert opened == ["a"]
     assert contents(scan) == {"a": b"inside"}
-    assert sorted(scan.refusals) == ["broken", "out", "pipe", "round"]
+    assert sorted(scan.refusals) == ["broken", "out", "pipe", "round", "up"]
     assert str(tmp_path) not in str(scan.refusals)
+
+
+def test_a_link_to_a_folder_is_read_once_or_refused(tmp_path):
+    for name in "..v1/in/a", "real/b":
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(name)
+    for link, target in {"in": "..v1/in", "alias": "real", "real/loop": "..", "me": "me"}.items():
+        (tmp_path / link).symlink_to(target)
+    scan = DatasetSource(tmp_path).scan()
+    assert contents(scan) == {"in/a": b"..v1/in/a", "real/b": b"real/b"}
+    assert sorted(scan.refusals) == ["alias", "me", "real/loop"]
+
+
+def test_a_files_key_does_not_depend_on_its_folder(tmp_path):
+    for name in "a", "v1.0/a", "v2/a":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("same")
+    keys = DatasetSource(tmp_path).scan().keys
+    assert keys == dict.fromkeys(["a", "v1.0/a", "v2/a"], blake3(b"a/same").digest(KEY_BYTES))
 
 
 def test_a_file_that_became_a_link_after_the_scan_is_not_used(tmp_path):

@@ -3,31 +3,108 @@
 import fnmatch
 import io
 import os
-from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path, PurePath
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
-from codedcast.data.names import as_text
+from codedcast.data.names import MAX_NAMES, as_text
 from codedcast.data.reading import read_array
 from codedcast.data.retrying import retry_parser_race
 from codedcast.errors import InputError
 
-_SYSTEM_FILES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"})
+_SYSTEM_NAMES = frozenset(
+    {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"}
+    | {"lost+found", "$recycle.bin", "system volume information", "@eadir"}
+)
+# Spark, Hadoop and Arrow write these beside their data. They skip every name that starts with an
+# underscore themselves, but that rule would lose a user's `_2023.npy`.
+_MARKER = re.compile(
+    r"_(SUCCESS|temporary|delta_log|(common_|spark_)?metadata|(started|committed)_(vacuum)?\d+)"
+    r"|.*_\$folder\$"
+)
 
 
-def is_ignored(file_name: str) -> bool:
-    """Whether this is a hidden file, a backup, or one that the system keeps for itself."""
-    hidden = file_name.startswith((".", "~$")) or file_name.endswith("~")
-    return hidden or file_name.lower() in _SYSTEM_FILES
+class Found(NamedTuple):
+    """A file under a folder, or something there that can't be read."""
+
+    name: str
+    """Its path from that folder, with `/`."""
+    path: str
+    refusal: str = ""
+    """Why it can't be used, if it can't. This never tells where the folder is."""
+
+
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder is hidden, a backup, a marker, or one that the system keeps."""
+    hidden = name.startswith((".", "~$")) or name.endswith("~")
+    return hidden or name.lower() in _SYSTEM_NAMES or bool(_MARKER.fullmatch(name))
+
+
+def walk(folder: str | Path, *, confined: bool = False) -> Iterator[Found]:
+    """The files of a folder and of its subfolders. Links are followed, to each folder only once.
+
+    If the walk is `confined`, a link to outside the folder is refused.
+    """
+    root = os.path.realpath(folder)
+    waiting = deque([Found("", root)])
+    visited: dict[str, str] = {}
+    while waiting:
+        name, path, _ = waiting.popleft()
+        if path in visited:
+            twice = f"it leads to the folder {visited[path]!r}, whose files would count twice"
+            yield Found(name, path, twice)
+            continue
+        visited[path] = name or "."
+        try:
+            with os.scandir(path) as listing:
+                entries = [entry for entry in listing if not is_ignored(entry.name)]
+        except OSError as error:
+            if not name:
+                raise
+            yield Found(name, path, f"it can't be listed: {error.strerror}")
+            continue
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            inner = f"{name}/{entry.name}" if name else entry.name
+            if entry.is_file(follow_symlinks=False):
+                yield Found(inner, entry.path)
+                continue
+            target = os.path.realpath(entry.path)
+            if refusal := _refusal(target, root, confined=confined):
+                yield Found(inner, target, refusal)
+            elif Path(target).is_file():
+                yield Found(inner, target)
+            elif target == entry.path:
+                waiting.appendleft(Found(inner, target))
+            else:  # Links go last, so that a folder keeps its own name and the link is refused.
+                waiting.append(Found(inner, target))
+
+
+def _refusal(target: str, root: str, *, confined: bool) -> str:
+    """Why a link or a folder that leads to `target` can't be followed, if it can't."""
+    if confined and not Path(target).is_relative_to(root):
+        return "it is a link to outside the dataset's folder"
+    if Path(root).is_relative_to(target):
+        return "it is a link to a folder that holds it"
+    # Unlike those of Path, these tests don't raise for a place that may not be looked at.
+    if not (os.path.isdir(target) or os.path.isfile(target)):  # noqa: PTH112, PTH113
+        return "it is a broken link, or not a regular file"
+    return ""
+
+
+def without_suffix(file_name: str) -> str:
+    """Such as `2024/part-0` for `2024/part-0.npy`."""
+    return file_name.removesuffix(PurePosixPath(file_name).suffix)
 
 
 def name_files(file_names: Iterable[str]) -> dict[str, str]:
-    """Each file by its stem, or by its whole name if it shares a stem, in natural order."""
+    """Each file by its path without the suffix, unless another shares that, in natural order."""
     from natsort import natsorted
 
-    stems = {file_name: PurePath(file_name).stem for file_name in sorted(file_names)}
+    stems = {file_name: without_suffix(file_name) for file_name in sorted(file_names)}
     uses = Counter(map(as_text, stems.values()))
     named: dict[str, str] = {}
     for file_name, stem in stems.items():
@@ -44,19 +121,33 @@ def is_pattern(path: Path) -> bool:
     return "*" in path.name and not path.exists()
 
 
-def list_folder(folder: Path, pattern: str = "*") -> dict[str, Path]:
-    """The folder's files whose names match `pattern`, by the names that demands use."""
-    found = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if is_ignored(entry.name) or entry.is_dir() or not fnmatch.fnmatch(entry.name, pattern):
-                continue
-            if not entry.is_file():
-                raise InputError(f"{entry.name!r} is a broken link, or not a regular file")
-            found.append(entry.name)
-    if not found:
-        raise InputError("there are no files here; hidden files and subfolders are not read")
-    return {name: folder / file_name for name, file_name in name_files(found).items()}
+def list_folder(folder: Path) -> dict[str, Path]:
+    """The files of a folder and its subfolders, by the names that demands use."""
+    return _by_name(folder, walk(folder))
+
+
+def list_matches(pattern: Path) -> dict[str, Path]:
+    """The files that a pattern matches, by the names that demands use."""
+    folder = pattern.parent
+    matches = (
+        Found(path.name, str(path), _refusal(str(path), str(folder), confined=False))
+        for path in folder.iterdir()
+        if fnmatch.fnmatch(path.name, pattern.name) and not (is_ignored(path.name) or path.is_dir())
+    )
+    return _by_name(folder, matches)
+
+
+def _by_name(folder: Path, files: Iterable[Found]) -> dict[str, Path]:
+    file_names: list[str] = []
+    for file in files:
+        if file.refusal:
+            raise InputError(f"{file.name!r} can't be used: {file.refusal}")
+        if len(file_names) == MAX_NAMES:
+            raise InputError(f"there are more files than the limit of {MAX_NAMES:,}")
+        file_names.append(file.name)
+    if not file_names:
+        raise InputError("there are no files here; hidden files and markers are not read")
+    return {name: folder / file_name for name, file_name in name_files(file_names).items()}
 
 
 def holds_array(file_name: str) -> bool:

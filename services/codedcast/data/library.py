@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codedcast.data.folders import is_pattern, list_folder, read_file
+from codedcast.data.folders import is_pattern, list_folder, list_matches, read_file
 from codedcast.data.frames import axis_labels, columnar, dimension_labels
 from codedcast.data.names import MAX_NAMES, Labels, as_text, listed, positions
 from codedcast.data.reading import VALUE_READERS, as_path, read_value, reading
@@ -106,7 +106,7 @@ def load_library(source: object) -> Library:
         if path.is_dir():
             return _from_paths(list_folder(path), parsed=False)
         if is_pattern(path):
-            return _from_paths(list_folder(path.parent, path.name), parsed=True)
+            return _from_paths(list_matches(path), parsed=True)
         path.stat()
         if path.suffix.lower() not in VALUE_READERS:
             raise InputError(f"files must be a folder, a pattern, or {', '.join(VALUE_READERS)}")
@@ -119,7 +119,6 @@ def _from_paths(paths: dict[str, Path], *, parsed: bool) -> Library:
             known = parsed and path.suffix.lower() in VALUE_READERS
             return read_value(path) if known else read_file(path)
 
-    _check_count(len(paths))
     in_order = list(paths.values())
     return Library(Lazy(read, in_order), tuple(paths), in_order, parsed)
 

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from codedcast.data.folders import is_ignored, is_pattern
+from codedcast.data.folders import is_pattern, walk
 from codedcast.data.leaves import Leaf, leaves
 from codedcast.data.names import quoted
 from codedcast.data.reading import as_path, reading
@@ -82,7 +82,7 @@ def _files_of(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         with reading(path):
             if path.is_dir():
-                yield from (it for it in path.iterdir() if not is_ignored(it.name))
+                yield from (Path(file.path) for file in walk(path) if not file.refusal)
             else:
                 yield from path.parent.glob(path.name) if is_pattern(path) else [path]
 

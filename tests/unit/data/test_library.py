@@ -56,6 +56,35 @@ def test_a_folder_is_read_by_stem_in_natural_order_without_litter(tmp_path):
     assert library.values[2].tolist() == ROWS.tolist()
 
 
+def write_files(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+def test_subfolders_are_read_without_their_markers(tmp_path):
+    data = "_2023.bin", "_metadata.json", "_raw/x", "v1.0/x", "y=9/part-0.bin", "y=10/part-0.bin"
+    markers = "_SUCCESS", "y=9/_common_metadata", "y=9/_committed_41", "y=9_$folder$"
+    write_files(tmp_path, [*data, *markers, "_temporary/0/a", ".git/b", "y=9/__pycache__/c"])
+    library = load_library(tmp_path)
+    assert library.names == ("_2023", "_metadata", "_raw/x", "v1.0/x", "y=9/part-0", "y=10/part-0")
+    assert tuple(file.decode() for file in library.values) == data
+
+
+def test_a_link_to_a_folder_elsewhere_is_read(tmp_path):
+    write_files(tmp_path, ["files/a", "disk/b"])
+    (tmp_path / "files" / "more").symlink_to("../disk")
+    assert load_library(tmp_path / "files").names == ("a", "more/b")
+
+
+@pytest.mark.parametrize("target", [".", "..", "z", "z/deeper", "link", "nowhere"])
+def test_a_link_that_would_repeat_or_lose_files_is_named(tmp_path, target):
+    write_files(tmp_path, ["z/deeper/a"])
+    (tmp_path / "link").symlink_to(target)
+    with pytest.raises(InputError, match="'link' can't be used"):
+        load_library(tmp_path)
+
+
 def test_files_with_one_stem_keep_their_whole_names(tmp_path):
     for name in "shard.001", "shard.002", "notes.txt":
         (tmp_path / name).touch()
