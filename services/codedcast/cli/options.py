@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from codedcast.errors import InputError
 from codedcast.options import options_of
@@ -33,11 +34,18 @@ def broker_options(*, required: bool) -> Decorator[Any]:
     def resolve(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def resolved(broker: str | None, broker_file: Path | None, **options: Any) -> Any:
-            if broker_file and not broker:
+            source_of = click.get_current_context().get_parameter_source
+            file_is_flag = source_of("broker_file") is ParameterSource.COMMANDLINE
+            url_is_flag = source_of("broker") is ParameterSource.COMMANDLINE
+            if file_is_flag and url_is_flag:
+                raise click.UsageError("give either --broker or --broker-file")
+            if broker_file and (file_is_flag or not (broker or url_is_flag)):
                 try:
                     broker = broker_file.read_text().strip()
                 except (OSError, ValueError) as error:
                     raise InputError(f"can't read the broker's URL from {broker_file}") from error
+                if not broker:
+                    raise InputError(f"{broker_file} is empty, but should hold the broker's URL")
             if required and not broker:
                 raise click.UsageError("give --broker or --broker-file")
             return command(broker=broker, **options)
