@@ -77,13 +77,26 @@ class LimitOptions(TypedDict, total=False):
     ]
 
 
-class PlanOptions(LimitOptions, total=False):
-    """The keywords of `plan`."""
+class TableOptions(TypedDict, total=False):
+    """How to read a table of weights. `sweep` and `join` name these too."""
 
     long: Annotated[
-        str | Sequence[str] | None,
-        Option(TEXT, "Read a long table with these three columns.", metavar="USER,FILE,WEIGHT"),
+        str | Sequence[str] | Sequence[int] | None,
+        Option(
+            TEXT,
+            "Read a long table with these three columns. With no header, give positions: 0,1,2.",
+            metavar="USER,FILE,WEIGHT",
+        ),
     ]
+    skip_rows: Annotated[
+        str | Sequence[int] | None,
+        Option(TEXT, "Leave out these rows of the table, counted from 1.", metavar="N,N,..."),
+    ]
+    sheet: Annotated[str | None, Option(TEXT, "Read this sheet of a workbook.", metavar="NAME")]
+
+
+class PlanOptions(LimitOptions, TableOptions, total=False):
+    """The keywords of `plan`."""
 
 
 class JobOptions(TypedDict, total=False):

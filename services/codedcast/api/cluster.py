@@ -16,7 +16,7 @@ from codedcast.api.results import Status, unpack_status
 from codedcast.api.user import User
 from codedcast.client.machine import Submit
 from codedcast.errors import Error, InputError, JobError
-from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, accepts
+from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, TableOptions, accepts
 from codedcast.transport.base import run_loop
 from codedcast.user.machine import Received
 from codedcast.wire import pb
@@ -52,7 +52,9 @@ def join(
     demand: object = None,
     *,
     shared: bool = False,
-    long: str | Sequence[str] | None = None,
+    long: str | Sequence[str] | Sequence[int] | None = None,
+    skip_rows: str | Sequence[int] | None = None,
+    sheet: str | None = None,
     save: Callable[[Received], object] | None = None,
     ca_file: str | None = None,
 ) -> User:
@@ -66,15 +68,18 @@ def join(
         shared: decode here, from mixes that reveal other shared users' results, and reveal this
             one's to them. By default the user is private, and gets its own result alone.
         long: the user, file and weight columns, if the weights are a long table.
+        skip_rows: rows to leave out of a file of weights, counted from 1.
+        sheet: the sheet to read, if that file is a workbook.
         save: called with each result before the job counts it as delivered.
         ca_file: the authority of an `amqps://` broker, if the system does not know it.
     """
     if not isinstance(url, str | Cluster) or not isinstance(name, str | None):
         raise InputError("give a broker's URL or a cluster, and the user's name as text")
+    table: TableOptions = {"long": long, "skip_rows": skip_rows, "sheet": sheet}
     if isinstance(url, str):
         transport = broker_transport(url, ca_file, USER, name)
-        return User(transport, demand, shared=shared, long=long, save=save)._wait_until_joined()
-    return url.join(name or "", demand, shared=shared, long=long, save=save)
+        return User(transport, demand, shared=shared, save=save, **table)._wait_until_joined()
+    return url.join(name or "", demand, shared=shared, save=save, **table)
 
 
 def _takes_one_argument(function: Function) -> bool:
@@ -161,7 +166,9 @@ class Cluster:
         demand: object = None,
         *,
         shared: bool = False,
-        long: str | Sequence[str] | None = None,
+        long: str | Sequence[str] | Sequence[int] | None = None,
+        skip_rows: str | Sequence[int] | None = None,
+        sheet: str | None = None,
         save: Callable[[Received], object] | None = None,
     ) -> User:
         """Take part as a user until it or this cluster is closed. See `codedcast.join`."""
@@ -175,6 +182,8 @@ class Cluster:
             demand,
             shared=shared,
             long=long,
+            skip_rows=skip_rows,
+            sheet=sheet,
             save=save,
             settings=self._client.machine.effects.settings,
             launch=lambda serve: self._call(asyncio.ensure_future, serve),

@@ -8,6 +8,7 @@ import numpy as np
 
 from codedcast.data.demands import load_demands
 from codedcast.data.matrix import Demands
+from codedcast.data.names import MAX_NAMES, at_most
 from codedcast.errors import InputError
 from codedcast.fields import Array
 from codedcast.options import PlanOptions, accepts
@@ -104,7 +105,8 @@ def _servers(server_of: Sequence[int], rate: int) -> Array:
 def plan(demands: object, **options: Unpack[PlanOptions]) -> Plan:
     """Factor the demands as D = C·A with the fewest transmissions. See `run` for their forms."""
     limits = Limits(options["capacity"], options["fanout"], options["servers"])
-    loaded = load_demands(demands, options["field"], options["long"])
+    table = options["long"], options["skip_rows"], options["sheet"]
+    loaded = load_demands(demands, options["field"], *table)
     return Plan._of(make_plan(loaded.matrix, loaded.field, limits, options["scheme"]), loaded)
 
 
@@ -115,8 +117,14 @@ def sweep(
     *,
     scheme: str = "auto",
     field: object = None,
-    long: str | Sequence[str] | None = None,
+    long: str | Sequence[str] | Sequence[int] | None = None,
+    skip_rows: str | Sequence[int] | None = None,
+    sheet: str | None = None,
 ) -> Sweep:
     """Plan under every pair of limits. By default they are the powers of two up to 32."""
-    loaded = load_demands(demands, field, long)
+    loaded = load_demands(demands, field, long, skip_rows, sheet)
+    if isinstance(capacities, Iterable):
+        capacities = at_most(capacities, MAX_NAMES, "capacities")
+    if isinstance(fanouts, Iterable):
+        fanouts = at_most(fanouts, MAX_NAMES, "fanouts")
     return make_sweep(loaded.matrix, loaded.field, capacities, fanouts, scheme)

@@ -7,10 +7,11 @@ from typing import Any
 
 from codedcast.api.datasets import DatasetOutline, outline
 from codedcast.api.files import one_by_one, to_blobs
-from codedcast.data.alignment import files_for
+from codedcast.data.alignment import files_for, join_spellings
 from codedcast.data.datasets import NEEDS_FUNCTION, Dataset
 from codedcast.data.demands import load_demands
 from codedcast.data.library import Library, load_library
+from codedcast.data.names import at_most
 from codedcast.data.per_file import PerFile
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field, field_of, parse_field
@@ -31,7 +32,7 @@ from codedcast.wire import pb, values
 from codedcast.wire.addresses import escape, fresh_job_id
 from codedcast.wire.arrays import pack_outline, raw_bytes
 from codedcast.wire.blobs import Streamed, content_key, key_of
-from codedcast.wire.limits import check_open
+from codedcast.wire.limits import MOST_USER_SERVICES, check_open
 from codedcast.wire.loans import Loan, lend
 from codedcast.wire.packet import Buffer
 from codedcast.wire.problems import without_surrogates
@@ -141,10 +142,12 @@ def hosted_request(
             raise InputError(f"plan must be a Plan or a path, not a {type(plan).__name__}")
         plan = plan if isinstance(plan, Plan) else load_plan(plan)
         field = field or plan.field
-    loaded = load_demands(demands, _default_field(field, library), options["long"])
+    table = options["long"], options["skip_rows"], options["sheet"]
+    loaded = load_demands(demands, _default_field(field, library), *table)
     if isinstance(files, Dataset):
         library = outline(files, loaded, options["params"])
     library = library.named_by(loaded.files)
+    loaded = join_spellings(loaded, library.names)
     # Files take the demands' order, so that a job's plan is the one that `plan` shows.
     wanted = files_for(loaded, library.names, len(library.values))
     request = _linear_request(library, wanted, loaded.field, has_function, options)
@@ -164,7 +167,8 @@ def invited_request(
 ) -> Request:
     if not isinstance(users, Iterable):
         raise InputError(f"give the users' names, not {users!r:.80}")
-    names = [users] if isinstance(users, str) else [str(name) for name in users]
+    given = [users] if isinstance(users, str) else users
+    names = list(map(str, at_most(given, MOST_USER_SERVICES, "user services")))
     if not names or len(set(map(escape, names))) < len(names):
         raise InputError("name at least one user, and each only once")
     library = _load(files, options["params"])

@@ -17,6 +17,7 @@ from typing import Any, Self
 from codedcast.api.service import settle
 from codedcast.data.alignment import align
 from codedcast.data.demands import load_user_demand
+from codedcast.data.table_options import Choices, check_choices
 from codedcast.errors import Error, InputError, JobError, JobTimeoutError
 from codedcast.options import FLAG
 from codedcast.runtime.metrics import Meter
@@ -76,7 +77,7 @@ def _deadline(timeout: float | None) -> float | None:
     )
 
 
-def _answerer(name: str, demand: object, long: str | Sequence[str] | None) -> Answerer:
+def _answerer(name: str, demand: object, choices: Choices) -> Answerer:
     def answer(sent: pb.Invitation) -> pb.Demand:
         names, weights = tuple(sent.file_names), demand
         if callable(demand):
@@ -87,7 +88,7 @@ def _answerer(name: str, demand: object, long: str | Sequence[str] | None) -> An
             )
         if weights is None:
             return pb.Demand(declined=True)
-        loaded = load_user_demand(weights, name, sent.field, long)
+        loaded = load_user_demand(weights, name, sent.field, choices, names)
         return pb.Demand(weights=pack_matrix(align(loaded, names or None, sent.files)))
 
     return answer
@@ -142,7 +143,9 @@ class User:
         demand: object,
         *,
         shared: bool,
-        long: str | Sequence[str] | None = None,
+        long: str | Sequence[str] | Sequence[int] | None = None,
+        skip_rows: str | Sequence[int] | None = None,
+        sheet: str | None = None,
         save: Callable[[Received], object] | None = None,
         settings: Settings | None = None,
         meter: Meter | None = None,
@@ -155,13 +158,14 @@ class User:
             raise InputError("save must be a function that takes a result, and not `async def`")
         demand, shared = _as_it_is_now(demand), bool(shared)
         self.name, self.shared = owner_of(transport.address), shared
-        self._demand, self._long, self._process = demand, long, os.getpid()
+        self._demand, self._process = demand, os.getpid()
+        self._choices = check_choices(long, skip_rows, sheet)
         self._lock = threading.Lock()
         self._inbox: deque[HandOver] = deque()
         self._change: Future[None] = Future()
         """Done when the inbox next gains something, or the connection has ended."""
         self._ended: Future[None] = Future()
-        answerer = _answerer(self.name, demand, long)
+        answerer = _answerer(self.name, demand, self._choices)
         machine = UserMachine(
             settings or Settings(), meter or Meter(), answerer, save, shared=shared
         )
@@ -210,7 +214,7 @@ class User:
         self._check_may_wait()
         demand = _as_it_is_now(demand)
         changed: Future[None] = Future()
-        change = ChangeAnswerer(_answerer(self.name, demand, self._long), changed)
+        change = ChangeAnswerer(_answerer(self.name, demand, self._choices), changed)
         self._service.call_from_thread(self._service.feed, change)
         concurrent.futures.wait([changed, self._ended], return_when="FIRST_COMPLETED")
         self._demand = demand

@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from codedcast.data.matrix import Demands
-from codedcast.data.names import Labels, as_text, listed, positions, quoted, suggestion
+from codedcast.data.matrix import Demands, from_entries
+from codedcast.data.names import FileFinder, Labels, as_text, listed, quoted, suggestion
+from codedcast.data.tables.long_tables import numbered
 from codedcast.data.tables.numerals import is_whole
 from codedcast.errors import InputError
 
@@ -42,8 +44,26 @@ def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> l
     return targets
 
 
+def join_spellings(demands: Demands, names: Sequence[object] | None) -> Demands:
+    """The demands with one column for each file, where users spell its name in different cases."""
+    files = demands.files or ()
+    if names is None or len({as_text(file).casefold() for file in files}) == len(files):
+        return demands
+    finder = FileFinder(names)
+    # A name that matches no one file keeps its own column, for `files_for` to refuse.
+    keys = [fits[0] if len(fits := finder.fits(file)) == 1 else str(file) for file in files]
+    _, firsts, columns = np.unique(numbered(keys, {}), return_index=True, return_inverse=True)
+    entries, kept = demands.matrix.tocoo(), tuple(files[at] for at in firsts)
+    shape = entries.shape[0], len(kept)
+    joined = from_entries(
+        entries.row, columns[entries.col], entries.data, shape, demands.field, demands.users, kept
+    )
+    return replace(joined, ordered=demands.ordered)
+
+
 def align(demands: Demands, names: Sequence[object] | None, count: int) -> csr_array:
     """The weights, with one column for each of a library's `count` files, in its order."""
+    demands = join_spellings(demands, names)
     matrix, targets = demands.matrix, files_for(demands, names, count)
     if targets is None:
         return matrix
@@ -54,32 +74,22 @@ def align(demands: Demands, names: Sequence[object] | None, count: int) -> csr_a
 
 
 def _by_name(files: Labels, names: Sequence[object]) -> list[int]:
-    known = positions(names, "file")
+    finder = FileFinder(names)
     demanded: dict[int, object] = {}
     missing = []
     for file in files:
-        text = as_text(file)
-        target = known[text] if text in known else known.get(_stem(text))
-        if target is None:
+        targets = finder.fits(file)
+        if len(targets) != 1:
             missing.append(file)
-        elif demanded.setdefault(target, file) is not file:
-            raise InputError(f"{quoted(demanded[target])} and {quoted(file)} name the same file")
+        elif demanded.setdefault(targets[0], file) is not file:
+            other = demanded[targets[0]]
+            raise InputError(f"{quoted(other)} and {quoted(file)} name the same file")
     if missing:
         raise InputError(
             f"the demands name {listed(missing)}, which {'match' if missing[1:] else 'matches'} "
-            f"no file. {suggestion(as_text(missing[0]), list(known))}"
+            f"no file. {suggestion(as_text(missing[0]), list(finder.known))}"
         )
     return list(demanded)
-
-
-def _stem(name: str) -> str:
-    """The name without its extension. In "model.v2" and "run.1", the end is not an extension."""
-    import mimetypes
-
-    stem, dot, end = name.rpartition(".")
-    suffix = dot + end.lower()
-    known = suffix in mimetypes.types_map or suffix in (".npy", ".npz", ".dat", ".parquet", ".md")
-    return stem if known else name
 
 
 def _by_number(files: Labels, ordered: bool, count: int) -> list[int] | None:

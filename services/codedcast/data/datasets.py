@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from codedcast.data.names import positions
+from codedcast.data.names import MAX_NAMES, at_most, positions, quoted
 from codedcast.errors import InputError
 
 NEEDS_FUNCTION = "a dataset's files stay on their workers, so a job on it needs a function"
@@ -36,7 +36,11 @@ def dataset(name: str, files: Iterable[str] | None = None) -> Dataset:
     """
     if files is None:
         return Dataset(check_dataset_name(name))
-    names = (files,) if isinstance(files, str) else tuple(map(str, files))
+    if not isinstance(files, Iterable):
+        raise InputError(f"give the files' names, not {quoted(files)}")
+    names = (
+        (files,) if isinstance(files, str) else tuple(map(str, at_most(files, MAX_NAMES, "files")))
+    )
     if not positions(names, "file"):
         raise InputError("there are no files")
     return Dataset(check_dataset_name(name), names)

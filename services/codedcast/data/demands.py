@@ -9,7 +9,7 @@ from codedcast.data.matrix import Demands
 from codedcast.data.names import as_text, positions, quoted, suggestion
 from codedcast.data.objects import from_object, from_user_object
 from codedcast.data.reading import as_path, reading
-from codedcast.data.tables.long_tables import column_names
+from codedcast.data.table_options import Choices, check_choices
 from codedcast.errors import InputError
 from codedcast.fields import CHECKED_INTEGERS, REAL, Field, parse_field
 
@@ -23,32 +23,44 @@ def _plannable(field: object) -> Field:
 
 
 def load_demands(
-    source: object, field: object = None, long: str | Sequence[str] | None = None
+    source: object,
+    field: object = None,
+    long: object = None,
+    skip_rows: object = None,
+    sheet: object = None,
 ) -> Demands:
     """Check demands given as a matrix, a DataFrame, {user: {file: weight}} or a path.
 
-    `field` defaults to a galois array's own, or else the reals. `long` names the user, file and
-    weight columns of a long table.
+    `field` defaults to a galois array's own, or else the reals. The rest are `TableOptions`.
     """
     chosen = None if field is None else _plannable(field)
-    columns = column_names(long)
+    choices = check_choices(long, skip_rows, sheet)
     if not isinstance(source, str | os.PathLike):
-        return from_object(source, chosen, columns)
+        choices.refuse_unused(has_rows=False)
+        return from_object(source, chosen, choices.long)
     path = as_path(source)
     with reading(path):
-        return from_path(path, chosen or REAL, columns)
+        return from_path(path, chosen or REAL, choices)
 
 
 def load_user_demand(
-    source: object, name: str, field: object, long: str | Sequence[str] | None = None
+    source: object,
+    name: str,
+    field: object,
+    choices: Choices | None = None,
+    files: Sequence[str] = (),
 ) -> Demands:
-    """One user's demand: its own weights, or its row in a table of many, as an object or a path."""
-    chosen, columns = _plannable(field), column_names(long)
+    """One user's demand: its own weights, or its row in a table of many, as an object or a path.
+
+    `files` are the names of the job's files, if they have any.
+    """
+    chosen, choices = _plannable(field), choices or Choices()
     if not isinstance(source, str | os.PathLike):
-        return _own_row(from_user_object(source, name, chosen, columns), name)
+        choices.refuse_unused(has_rows=False)
+        return _own_row(from_user_object(source, name, chosen, choices.long), name)
     path = as_path(source)
     with reading(path):
-        return _own_row(from_path(path, chosen, columns, name), name)
+        return _own_row(from_path(path, chosen, choices, name, files), name)
 
 
 def _own_row(demands: Demands, name: str) -> Demands:

@@ -16,31 +16,40 @@ from codedcast.data.matrix import Demands, check_size, from_entries
 from codedcast.data.names import Labels, as_text, listed, positions
 from codedcast.data.objects import from_object, from_user_object
 from codedcast.data.reading import read_any_frame, read_array, read_arrays
+from codedcast.data.table_options import Choices
 from codedcast.data.tables.layout import read_sheet
-from codedcast.data.tables.sheets import Sheet, open_text
+from codedcast.data.tables.sheets import open_text
 from codedcast.errors import InputError
 from codedcast.fields import REAL, Field
 from codedcast.fields.checks import EXACT_IN_FLOAT
 
 _NOT_READ = (".pkl", ".pickle", ".mat", ".h5", ".yaml", ".yml", ".tar", ".tgz", ".zst", ".7z")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def from_path(
-    path: Path, field: Field, long: Sequence[str] | None, user: str | None = None
+    path: Path, field: Field, choices: Choices, user: str | None = None, files: Sequence[str] = ()
 ) -> Demands:
-    """The demands in a file. With `user`, it may also hold just that user's weights."""
+    """The demands in a file. With `user`, it may also hold just that user's weights for `files`."""
     if not path.is_file():
         path.stat()
         raise InputError("demands must be a regular file, not a folder or a pipe")
     suffix = path.suffix.lower()
     if suffix in _NOT_READ:
-        raise InputError(f"{suffix} is not read; use CSV, TSV or one of {', '.join(_READERS)}")
+        known = ", ".join([*_WORKBOOKS, *_READERS])
+        raise InputError(f"{suffix} is not read; use CSV, TSV or one of {known}")
     if suffix in COMPRESSIONS:
         with unpacked(path) as inner:
-            return from_path(inner, field, long, user)
-    content = _READERS.get(suffix, lambda path, _: open_text(path))(path, field)
-    if isinstance(content, Sheet):
-        return read_sheet(content, field, long, user)
+            return from_path(inner, field, choices, user, files)
+    long = choices.long
+    if suffix in _WORKBOOKS:
+        from codedcast.data.tables.workbooks import open_workbook
+
+        return read_sheet(open_workbook(path, choices), field, long, user, files)
+    choices.refuse_unused(has_rows=suffix not in _READERS)
+    if suffix not in _READERS:
+        return read_sheet(open_text(path, choices.skip_rows), field, long, user, files)
+    content = _READERS[suffix](path, field)
     if user is None:
         demands = from_object(content, field, long)
     else:
@@ -48,12 +57,6 @@ def from_path(
     if suffix == ".json":  # JSON's keys are always text, so its other names must be too.
         return replace(demands, users=_texts(demands.users), files=_texts(demands.files))
     return demands
-
-
-def _workbook(path: Path, _: Field) -> Sheet:
-    from codedcast.data.tables.workbooks import open_workbook
-
-    return open_workbook(path)
 
 
 def _archive(path: Path, _: Field) -> object:
@@ -133,14 +136,13 @@ def _texts(labels: Labels | None) -> Labels | None:
 
 
 _READERS: dict[str, Callable[[Path, Field], object]] = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook),
     **dict.fromkeys((".parquet", ".pq"), lambda path, _: read_any_frame(path)),
     **dict.fromkeys((".mtx", ".mm"), _matrix_market),
     ".npy": lambda path, _: read_array(path),
     ".npz": _archive,
     ".json": _json,
 }
-"""To add a format, add its reader here. It gives a `Sheet`, or anything that `from_object` takes.
+"""To add a format, add its reader here. It gives anything that `from_object` takes.
 
-A file with any other extension is read as delimited text.
+A file with any other extension is read as a workbook or as delimited text.
 """

@@ -8,6 +8,7 @@ import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_dense, from_entries, from_pairs
 from codedcast.data.names import Labels
+from codedcast.data.table_options import Long, heading
 from codedcast.data.tables import long_tables
 from codedcast.data.tables.numerals import is_name
 from codedcast.data.values.kinds import is_default_index, is_instance, library_of
@@ -54,12 +55,12 @@ def dimension_labels(array: Any, axis: int) -> Labels | None:
     return tuple(along[0].to_numpy().tolist()) if along else None
 
 
-def from_table(source: Any, field: Field, long: Sequence[str] | None) -> Demands | None:
+def from_table(source: Any, field: Field, long: Long | None) -> Demands | None:
     """None unless the source is a table with named columns."""
     if is_instance(source, "xarray", "Dataset") and (long or any(map(heads_users, source.dims))):
         if len(source.dims) == 1:
             source = source.to_dataframe().reset_index(drop=not source.indexes)
-        elif len(source) == 1:
+        elif len(source) == 1 and long is None:
             return from_data_array(next(iter(source.values())), field)
     if is_instance(source, "pandas", "DataFrame"):
         return _from_pandas(source, field, long)
@@ -80,7 +81,7 @@ def as_file_list(source: Any) -> tuple[list[Any], Array] | None:
         return None
     if len(titles) != 2 or heads_users(titles[0]):
         return None
-    left, right = (long_tables.heading(str(title)) for title in titles)
+    left, right = (heading(title) for title in titles)
     if not (long_tables.FILE_HEADING.fullmatch(left) or right == "weight"):
         return None
     return cells[:, 0].to_list(), cells[:, 1].to_numpy()
@@ -112,7 +113,7 @@ def _is_transposed(axes: Sequence[object]) -> bool:
     return (users[1] or files[0]) and not (users[0] or files[1])
 
 
-def _from_pandas(frame: Any, field: Field, long: Sequence[str] | None) -> Demands:
+def _from_pandas(frame: Any, field: Field, long: Long | None) -> Demands:
     if long is None and _is_transposed([frame.index.name, frame.columns.name]):
         frame = frame.T
     check_size(min(len(frame), 1), len(frame.columns), 0)
@@ -146,7 +147,7 @@ def _first_rows(frame: Any) -> Iterator[Any]:
     yield from frame.head(SAMPLE_ROWS).itertuples(index=False, name=None)
 
 
-def _from_columnar(frame: Any, field: Field, long: Sequence[str] | None) -> Demands:
+def _from_columnar(frame: Any, field: Field, long: Long | None) -> Demands:
     check_size(min(len(frame), 1), len(frame.columns), 0)
     # This is where pandas puts an index that has no name, on its way to Arrow.
     if "__index_level_0__" in frame.columns and "user" not in frame.columns and long is None:
@@ -189,17 +190,19 @@ def _user_column(titles: list[Any], first_column: list[Any]) -> int | None:
 
 
 def heads_users(title: object) -> bool:
-    return bool(long_tables.USER_HEADING.fullmatch(long_tables.heading(str(title))))
+    return bool(long_tables.USER_HEADING.fullmatch(heading(title)))
 
 
 def long_columns(
-    header: list[Any], rows: Iterable[Iterable[Any]], long: Sequence[str] | None
+    header: list[Any], rows: Iterable[Iterable[Any]], long: Long | None
 ) -> long_tables.Columns | None:
     """The columns of user, file and weight if this is a long table. `rows` are its first rows."""
-    if long is None and len(header) > _WIDEST_LONG_TABLE:
+    if long is not None:
+        return long_tables.chosen_columns(header, long)
+    if len(header) > _WIDEST_LONG_TABLE:
         return None
-    sample = [[str(cell) for cell in row] for row in rows] if long is None else []
-    return long_tables.find_columns([str(title) for title in header], sample, long)
+    sample = [[str(cell) for cell in row] for row in rows]
+    return long_tables.find_columns([str(title) for title in header], sample)
 
 
 def numbered_names(labels: Sequence[Any], kind: str) -> tuple[Array, Labels]:

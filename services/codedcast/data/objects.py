@@ -11,7 +11,8 @@ from scipy import sparse
 
 from codedcast.data import frames
 from codedcast.data.matrix import Demands, check_size, from_dense, from_entries, from_pairs
-from codedcast.data.names import positions, quoted
+from codedcast.data.names import count_of, positions, quoted
+from codedcast.data.table_options import Long, are_positions
 from codedcast.data.tables import long_tables
 from codedcast.data.values.kinds import is_instance
 from codedcast.data.values.tensors import as_ordinary
@@ -20,12 +21,14 @@ from codedcast.fields import INTEGERS, REAL, Array, Field, field_of
 from codedcast.fields.checks import WEIGHT, numeric_array
 
 
-def from_object(source: Any, field: Field | None, long: Sequence[str] | None) -> Demands:
+def from_object(source: Any, field: Field | None, long: Long | None) -> Demands:
     """Check any in-memory form of demands. With no `field`, take their own or the reals."""
     if (table := frames.from_table(source, field or REAL, long)) is not None:
         return table
     if isinstance(source, list | tuple) and (records := _records(source)):
         return _from_records(records, _own_field(records, field) or REAL, long)
+    if are_positions(long) and isinstance(source, list | tuple | np.ndarray):
+        return _from_rows(source, _own_field(source, field) or REAL, long)
     if long is not None:
         raise InputError("--long (long=) names columns, and these demands are not such a table")
     field = _own_field(source, field) or REAL
@@ -50,9 +53,11 @@ def from_object(source: Any, field: Field | None, long: Sequence[str] | None) ->
     )
 
 
-def from_user_object(source: Any, user: str, field: Field, long: Sequence[str] | None) -> Demands:
+def from_user_object(source: Any, user: str, field: Field, long: Long | None) -> Demands:
     """`from_object`, where the source may also hold only the weights of `user`."""
-    if isinstance(source, Mapping) and all(map(is_scalar, source.values())):
+    if isinstance(source, Mapping):
+        check_size(1, count_of(source) or 1, 0)
+    if long is None and isinstance(source, Mapping) and all(map(is_scalar, source.values())):
         if not source:  # A user who wants nothing names no file, so any files will do.
             return Demands(
                 sparse.csr_array((1, 0), dtype=field.weights([0]).dtype), field, None, ()
@@ -115,6 +120,15 @@ def _own_field(source: object, field: Field | None, depth: int = 2) -> Field | N
 
 
 def _as_array(values: Any, field: Field) -> Array:
+    if isinstance(values, Sequence) and values:
+        # A range takes no memory until NumPy spells it out, so it is measured first.
+        first, count = values[0], count_of(values)
+        if is_scalar(first):
+            check_size(1, count if isinstance(values, range) else 1, count)
+        else:
+            check_size(count, 1, 0)
+            widths = [count_of(row) for row in values if isinstance(row, Sequence)]
+            check_size(count, max([1, *widths]), sum(widths))
     try:
         return numeric_array(values, WEIGHT, field.name)
     except InputError:
@@ -139,8 +153,8 @@ def _from_sparse(matrix: Any, field: Field) -> Demands:
 
 
 def _from_mapping(demands: Mapping[Any, Any], field: Field) -> Demands:
+    check_size(count_of(demands), 1, 0)
     users, wants = tuple(demands), list(demands.values())
-    check_size(len(users), 1, 0)
     for user, want in demands.items():
         if is_scalar(want):
             raise InputError(
@@ -171,9 +185,26 @@ def _flat(weights: list[Any], field: Field) -> Array:
     return _as_array(weights, field)
 
 
-def _from_records(
-    records: Sequence[Mapping[Any, Any]], field: Field, long: Sequence[str] | None
-) -> Demands:
+def _from_rows(rows: Any, field: Field, long: Long) -> Demands:
+    """A long table as a list or an array of rows, which has no header."""
+    if (
+        getattr(rows, "ndim", 2) != 2
+        or any(map(is_scalar, rows))
+        or len(set(map(count_of, rows))) != 1
+    ):
+        raise InputError("--long (long=) needs a table, with rows that are all of one length")
+    chosen = long_tables.chosen_columns([""] * len(rows[0]), long)
+    users, files, weights = ([row[at] for row in rows] for at in chosen)
+    return frames.from_columns(_ids(users), _ids(files), _flat(weights, field), field)
+
+
+def _ids(cells: list[Any]) -> list[Any]:
+    """In an array of floats, the ids are floats too, and 2.0 stands for 2."""
+    plain = (cell.item() if isinstance(cell, np.generic | np.ndarray) else cell for cell in cells)
+    return [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in plain]
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]], field: Field, long: Long | None) -> Demands:
     """A table as a list of rows, or else one {file: weight} for each unnamed user."""
     first = records[: frames.SAMPLE_ROWS]
     header = list(dict.fromkeys(name for record in first for name in record))

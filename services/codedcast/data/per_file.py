@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from codedcast.data.library import Lazy, Library, load_library
-from codedcast.data.names import listed
+from codedcast.data.names import FileFinder, listed
 from codedcast.errors import InputError
 
 
@@ -21,6 +21,8 @@ class PerFile:
         names = [files.names[at] if files.names else str(at) for at in positions]
         if entries.names is not None:
             position_of = {name: at for at, name in enumerate(entries.names)}
+            if files.names and not position_of.keys() >= set(names):
+                position_of = _by_other_spellings(entries.names, files.names) | position_of
             if missing := [name for name in names if name not in position_of]:
                 hint = "" if files.names else "; the files have no names, so give a sequence"
                 raise InputError(f"per_file has no entry for {listed(missing)}{hint}")
@@ -28,6 +30,16 @@ class PerFile:
         elif len(entries.values) != count:
             raise InputError(f"per_file has {len(entries.values):,} entries for {count:,} files")
         return Library(Lazy(entries.values.__getitem__, positions), tuple(names))
+
+
+def _by_other_spellings(entries: Sequence[str], files: Sequence[str]) -> dict[str, int]:
+    """Each file's entry, matched as weights are, where the two fit only each other."""
+    finder = FileFinder(files)
+    claims: dict[int, list[int]] = {}
+    for at, entry in enumerate(entries):
+        if len(fits := finder.fits(entry)) == 1:
+            claims.setdefault(fits[0], []).append(at)
+    return {files[file]: found[0] for file, found in claims.items() if len(found) == 1}
 
 
 def per_file(values: object) -> PerFile:

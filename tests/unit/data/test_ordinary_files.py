@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import re
 import zipfile
@@ -56,14 +57,16 @@ def workbook(folder, text, **cells):
         (WIDE, ",-,kg"),
     ],
 )
-def test_a_row_of_descriptions_is_skipped(write, tmp_path, table, row):
-    assert_is_the_table(load_demands(write(under_header(table, row))))
-    assert_is_the_table(load_demands(workbook(tmp_path, under_header(table, row))))
+def test_a_row_of_descriptions_is_named_and_can_be_skipped(write, tmp_path, table, row):
+    for path in write(under_header(table, row)), workbook(tmp_path, under_header(table, row)):
+        with pytest.raises(InputError, match=r"row 2.*skip_rows=\[2\]"):
+            load_demands(path)
+        assert_is_the_table(load_demands(path, skip_rows=[2]))
 
 
 def test_descriptions_over_columns_of_codes(write):
     text = "fips,hrr,afact\nCounty code,Region,Allocation factor\n01001,7,0.25\n01001,9,0.75\n"
-    demands = load_demands(write(text), long="hrr,fips,afact")
+    demands = load_demands(write(text), long="hrr,fips,afact", skip_rows=[2])
     assert demands.matrix.toarray().tolist() == [[0.25], [0.75]]
 
 
@@ -72,6 +75,9 @@ def test_descriptions_over_columns_of_codes(write):
     [
         (WIDE, "Mary Ann,high,low"),
         (WIDE, "cy,n/a,n/a"),
+        (WIDE, "cy,(X),(Z)"),
+        (WIDE, "Gold Fund,EUR 10,EUR 25"),
+        (LONG, "user9,tin,l.5"),
         (WIDE, "cy,-,-"),
         (WIDE, "cy,1O,2O"),
         (WIDE, "user zed,not known,not given"),
@@ -82,7 +88,7 @@ def test_descriptions_over_columns_of_codes(write):
     ],
 )
 def test_a_row_that_might_be_data_is_never_skipped(write, table, row):
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="row 2"):
         load_demands(write(under_header(table, row)))
 
 
@@ -96,13 +102,23 @@ def test_a_row_that_might_be_data_is_never_skipped(write, table, row):
         "Past results are no guide to the future.,,",
         ",,\nPast results are no guide to the future,,\n,,",
         "© 2024 Acme Inc.",
+        "Source: the exchange, 2024,",
+        "† cy,$10,$20",
         "Disclaimer\nThis file is given as it is.\nNothing in it is an offer to sell.",
     ],
 )
-def test_notes_below_the_table_are_skipped(write, tmp_path, table, notes):
-    assert_is_the_table(load_demands(write(f"{table}{notes}\n")))
-    if "time," not in notes:
-        assert_is_the_table(load_demands(workbook(tmp_path, table + notes)))
+def test_notes_below_the_table_are_named_until_all_are_skipped(write, tmp_path, table, notes):
+    text = f"{table}{notes}\n"
+    for path in write(text), workbook(tmp_path, text.replace('"', "")):
+        skipped = []
+        with pytest.raises(InputError, match="skip_rows"):
+            load_demands(path)
+        for _ in notes.splitlines():
+            try:
+                load_demands(path, skip_rows=skipped)
+            except InputError as error:
+                skipped = json.loads(re.search(r"skip_rows=(\[.*\])", str(error))[1])
+        assert_is_the_table(load_demands(path, skip_rows=skipped))
 
 
 @pytest.mark.parametrize("rows", ["cy", "cy,5", "Past results are no guide.\ncy,5,6"])
@@ -114,13 +130,20 @@ def test_a_last_row_that_was_cut_short_is_refused(write, rows):
 @pytest.mark.parametrize(
     ("first", "last"),
     [
-        ("ann", "Acme Global Holdings Fund Inc."),
-        ("ann", "Manufacture of wood and paper"),
+        ("ann", "bob"),
+        ("ann", "Mary Ann"),
         ("Mining of coal and lignite", "Manufacture of other goods n.e.c."),
     ],
 )
-def test_a_last_user_with_a_long_name_and_no_weights_is_kept(write, first, last):
+def test_a_last_user_with_no_weights_is_kept(write, first, last):
     assert load_demands(write(f"user,a,b\n{first},1,2\n{last},,\n")).users == (first, last)
+
+
+def test_a_last_row_that_could_be_a_note_is_a_user_once_it_has_a_zero(write):
+    text = f"{WIDE}Manufacture of wood and paper,,"
+    with pytest.raises(InputError, match=r"row 4.*write a 0"):
+        load_demands(write(text))
+    assert load_demands(write(text + "0")).users[-1] == "Manufacture of wood and paper"
 
 
 def test_a_name_with_a_stray_control_character_is_not_a_second_user(write):

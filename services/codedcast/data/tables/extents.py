@@ -22,8 +22,8 @@ Extent = tuple[set[int], set[int]]
 """The rows and the columns of a sheet that hold something, counted from 1."""
 
 
-def check_extents(archive: zipfile.ZipFile) -> None:
-    for name in archive.namelist():
+def check_extents(archive: zipfile.ZipFile, parts: list[str] | None = None) -> None:
+    for name in parts or archive.namelist():
         for pattern, extents in _SCANNERS.items():
             if re.fullmatch(pattern, name):
                 with archive.open(name) as part:

@@ -5,44 +5,49 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codedcast.data.matrix import Demands
-from codedcast.data.names import as_text, listed, quoted
-from codedcast.data.tables.annotations import without_closing_notes, without_descriptions
+from codedcast.data.names import FileFinder, as_text, listed, quoted
+from codedcast.data.table_options import Long, are_positions, heading
+from codedcast.data.tables.headers import (
+    CORNER,
+    could_be_ids,
+    counts_up,
+    from_first_row,
+    has_header,
+    recurs,
+)
 from codedcast.data.tables.long_tables import (
     FILE_HEADING,
     USER_HEADING,
     WEIGHT_HEADING,
+    by_position,
+    chosen_columns,
     find_columns,
-    heading,
     is_series,
     read_long,
 )
-from codedcast.data.tables.numerals import holds_names, is_name, is_number, is_whole
+from codedcast.data.tables.numerals import holds_names, is_name, is_number, is_whole, may_be_weight
 from codedcast.data.tables.sheets import Row, Sheet
 from codedcast.data.tables.wide_tables import Wide, read_wide
 from codedcast.errors import InputError
 from codedcast.fields import Field
 
-# The usual titles of the top left cell, above the users' names.
-_CORNER = re.compile(
-    r"(user|name|id|label|index|row|client|customer|account|portfolio|region)s?"
-    r"([ _]?(id|name)| ?[/\\] ?[a-z]{2,})?|.*[ _]id|unnamed: 0"
-)
 _REMARK = re.compile(r"(note|comment|remark|description)s?")
 
 
 def read_sheet(
-    sheet: Sheet, field: Field, long: Sequence[str] | None, user: str | None = None
+    sheet: Sheet, field: Field, long: Long | None, user: str | None, files: Sequence[str]
 ) -> Demands:
-    """The demands in a sheet. With `user`, it may also be that one user's list of weights."""
-    sample = _without_preamble(sheet.sample(), long)
-    sheet, sample = without_descriptions(*without_closing_notes(sheet, sample))
+    """The demands in a sheet. With `user`, it may also be that user's weights for some `files`."""
+    sample = sheet.sample() if are_positions(long) else from_first_row(sheet, long)
     number, first = sample[0]
-    width = _width(sheet, sample)
+    width = _width(sheet, sample, long)
     grid = [(cells + [""] * width)[:width] for _, cells in sample]
-    if user is not None and long is None and _is_file_list(grid, user):
-        start = number + (is_name(grid[0][1]) or not grid[0][0])
+    if long is not None:
+        return _read_chosen_columns(sheet, number, grid, long, field)
+    if user is not None and _is_file_list(grid, user):
+        start = number + _heads_file_list(grid[0], files)
         return replace(read_long(sheet, start, 2, (None, 0, 1), field), users=None)
-    if long is None and not _has_header(number, grid):
+    if not has_header(sheet, number, grid):
         _refuse_bare_triples(grid)
         names = 0 if holds_names([row[0] for row in grid]) else None
         columns = [at for at in range(width) if at != names]
@@ -50,49 +55,53 @@ def read_sheet(
     if len(grid) == 1:
         raise InputError(f"the table has a header, {listed(first)}, but no weights")
     full = [row for row in grid[1:] if all(row)] or grid[1:]
-    chosen = find_columns(grid[0], full, long)
+    chosen = find_columns(grid[0], full)
     if chosen is not None:
         return read_long(sheet, number + 1, width, chosen, field)
     demands = read_wide(sheet, _under_header(sheet, number, grid), field)
     # pandas writes an index and columns that have no names as 0, 1, 2, …
-    if not first[0] and _counts_up(demands.users or ()):
+    if not first[0] and counts_up(demands.users or ()):
         demands = replace(demands, users=None)
-    if not first[0] and _counts_up(demands.files or ()):
+    if not first[0] and counts_up(demands.files or ()):
         demands = replace(demands, files=None)
     return demands
 
 
-def _without_preamble(sample: list[Row], long: Sequence[str] | None) -> list[Row]:
-    """Drop the titles and export details above a table."""
-    if long is not None:
-        wanted = set(map(heading, long))
-        for at, (_, cells) in enumerate(sample):
-            if wanted <= set(map(heading, cells)):
-                return sample[at:]
-    width = max(len(cells) for _, cells in sample)
-    start = 0
-    while start + 1 < len(sample) and _is_title(sample[start][1], width):
-        start += 1
-    # Anything else that is short, such as "Exported,2024", goes only if a clear header follows.
-    for at in range(start, min(len(sample) - 1, start + 30)):
-        cells = sample[at][1]
-        if len(cells) == width and all(cells[1:]):
-            named = _CORNER.fullmatch(heading(cells[0])) or all(map(is_name, cells[1:]))
-            return sample[at if named else start :]
-        if is_number(cells[0]) or sum(map(is_number, cells)) > 1:
-            break
-    return sample[start:]
+def _read_chosen_columns(
+    sheet: Sheet, number: int, grid: list[list[str]], long: Long, field: Field
+) -> Demands:
+    """A long table whose first row is a header, unless `long` gives its columns by position."""
+    first = grid[0]
+    user, _, weight = columns = chosen_columns(first, long)
+    if are_positions(long):
+        if counts_up(first):
+            raise InputError(
+                f"row {number} ({listed(first)}) could be data, or the header that pandas writes. "
+                f"If it is data, write its weight as {first[weight]}.0. "
+                + sheet.offer_to_skip(number)
+            )
+        return read_long(sheet, number, len(first), columns, field)
+    like_data = may_be_weight(first[weight]) or recurs(
+        [[row[at] for at in columns] for row in grid]
+    )
+    titled = CORNER.fullmatch(heading(first[user])) or WEIGHT_HEADING.fullmatch(
+        heading(first[weight])
+    )
+    if like_data and not titled:
+        raise InputError(
+            f"row {number} ({listed(first)}) could be a header or weights. If it holds weights, "
+            f"{by_position(columns)}. If it is the header, rename its column of users to 'user'"
+        )
+    return read_long(sheet, number + 1, len(first), columns, field)
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    """Whether a row is one piece of text, and narrower than the table."""
-    return len(cells) < width and is_name(cells[-1]) and not any(cells[:-1])
-
-
-def _width(sheet: Sheet, sample: list[Row]) -> int:
+def _width(sheet: Sheet, sample: list[Row], long: Long | None) -> int:
     """How many columns the table has."""
+    if are_positions(long):
+        return max(len(cells) for _, cells in sample)
     number, first = sample[0]
-    if first[0] and any(map(is_name, first[1:])):
+    all_wider = len(sample) > 2 and all(len(cells) > len(first) for _, cells in sample[1:])
+    if first[0] and any(map(is_name, first[1:])) and not all_wider:
         return len(first)  # The header sets the width, so an error blames the longer row.
     width = max(len(cells) for _, cells in sample)
     leaves_zeros_empty = any(len(cells) < width or not all(cells) for _, cells in sample)
@@ -117,54 +126,30 @@ def _is_file_list(grid: list[list[str]], user: str) -> bool:
     return as_text(user) not in names and any(map(is_name, names[is_name(right) :]))
 
 
-def _has_header(number: int, grid: list[list[str]]) -> bool:
-    """Whether the first row names the files. If it could also be weights, that is an error."""
-    corner, *rest = first = grid[0]
-    below = [row[0] for row in grid[1:]]
-    if is_number(corner):
-        if len(rest) > 1 and _counts_up(first) and any("." in "".join(row) for row in grid[1:]):
-            raise _header_in_doubt(number, first)
-        return 2 * sum(map(is_name, first)) > len(first)
-    if _CORNER.fullmatch(heading(corner)):
+def _heads_file_list(first: list[str], files: Sequence[str]) -> bool:
+    """Whether the first row of a user's list is a header, and not a file with a faulty weight."""
+    left, right = first
+    if not left or (FILE_HEADING.fullmatch(heading(left)) and is_name(right)):
         return True
-    if any(map(is_name, rest)):
-        weights = sum(is_number(cell) and not is_whole(cell) for cell in rest)
-        if weights > sum(map(is_name, rest)):
-            raise _header_in_doubt(number, first)
+    if WEIGHT_HEADING.fullmatch(heading(right)):
         return True
-    if not rest:
-        return is_name(corner)
-    if not below or not all(rest) or len(set(rest)) < len(rest):
-        return not corner and holds_names(below)
-    if not corner and (holds_names(below) or (_counts_up(rest) and _counts_up(below))):
-        return True
-    if corner and not is_name(corner):
-        return False
-    if (all(map(is_whole, rest)) or rest == sorted(rest)) and (corner or _could_be_ids(below)):
-        raise _header_in_doubt(number, first)
-    return False
-
-
-def _header_in_doubt(number: int, cells: list[str]) -> InputError:
-    return InputError(
-        f"row {number} ({listed(cells)}) could be a header or weights. Give the table a header "
-        "that names the files, and a first column, headed 'user', that names the users"
-    )
+    return is_name(right) and not may_be_weight(right) and not FileFinder(files).fits(left)
 
 
 def _refuse_bare_triples(grid: list[list[str]]) -> None:
     """Three columns with no header could be a long table as well as a wide one."""
-    if len(grid[0]) != 3 or len(grid) < 4:
+    if len(grid[0]) != 3:
         return
     users, files, weights = zip(*grid, strict=True)
-    if (
-        all(map(is_whole, users + files))
+    if (len(grid) > 1 and all(map(is_name, files))) or (
+        len(grid) >= 4
+        and all(map(is_whole, users + files))
         and not all(map(is_whole, filter(None, (cell.lstrip("-") for cell in weights))))
         and len(set(users)) < len(grid) == len(set(zip(users, files, strict=True)))
     ):
         raise InputError(
             "this could be a long table of user, file and weight, or weights for three files. "
-            "Add a header: user,file,weight (or others, with --long), or else f0,f1,f2"
+            f"If it is long, {by_position((0, 1, 2))}. If not, add a header above it: f0,f1,f2"
         )
 
 
@@ -207,19 +192,11 @@ def _user_column(
         return last
     if is_series([header[at] for at in used]):
         return None
-    if _CORNER.fullmatch(heading(header[first])):
+    if CORNER.fullmatch(heading(header[first])):
         return first
-    if len(columns[first]) > 1 and _could_be_ids(columns[first]):
+    if len(columns[first]) > 1 and could_be_ids(columns[first]):
         raise InputError(
             f"{sheet.cell(number, first)}: the column {quoted(header[first])} could hold users' "
             "ids or weights. Head it 'user' if it holds ids; if not, put a 'user' column before it"
         )
     return None
-
-
-def _could_be_ids(cells: list[str]) -> bool:
-    return len(set(cells)) == len(cells) and all(is_whole(c) or is_name(c) for c in cells)
-
-
-def _counts_up(labels: Sequence[object]) -> bool:
-    return bool(labels) and all(label == str(at) for at, label in enumerate(labels))

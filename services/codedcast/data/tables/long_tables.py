@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_pairs
-from codedcast.data.names import as_text, listed, quoted
-from codedcast.data.tables.numerals import holds_names, is_name, is_whole
+from codedcast.data.names import listed, quoted
+from codedcast.data.table_options import Long, are_positions, heading
+from codedcast.data.tables.numerals import holds_names, is_name, is_whole, may_be_weight
 from codedcast.data.tables.sheets import Sheet
 from codedcast.errors import InputError
 from codedcast.fields import Array, Field
@@ -22,36 +23,36 @@ FILE_HEADING = re.compile(r"(file|subfunction)s?([ _]?(id|name))?")
 WEIGHT_HEADING = re.compile(r"weights?|coef+(icient)?s?|val(ue)?|share|amount|score|count")
 
 
-def heading(cell: str) -> str:
-    """The form in which a column's title is compared."""
-    return as_text(cell).casefold()
+def chosen_columns(header: Sequence[object], long: Long) -> Columns:
+    """Where the columns are that the `long` option gives."""
+    # A frame's columns may have integers as their labels, which then come before positions.
+    if are_positions(long) and not all(column in header for column in long):
+        if max(long) >= len(header):
+            raise InputError(
+                f"--long: there is no column {max(long)}, since the table has {len(header)} "
+                "and they are counted from 0"
+            )
+        return long[0], long[1], long[2]
+    headings = list(map(heading, header))
+    for name in long:
+        if headings.count(heading(name)) != 1:
+            fault = "is repeated in" if heading(name) in headings else "is not one of"
+            raise InputError(
+                f"--long: {quoted(name)} {fault} the columns {listed(header, 10)}. "
+                "If the table has no header, give their positions from 0, such as 0,1,2"
+            )
+    user, file, weight = (headings.index(heading(name)) for name in long)
+    return user, file, weight
 
 
-def column_names(long: str | Sequence[str] | None) -> list[str] | None:
-    """The three names that the `long` option gives."""
-    if long is None:
-        return None
-    parts = long.split(",") if isinstance(long, str) else long
-    names = [str(name) for name in parts] if isinstance(parts, Iterable) else []
-    if len(names) != 3 or len(set(map(heading, names))) != 3:
-        raise InputError(
-            f"--long takes three different columns, USER,FILE,WEIGHT, not {quoted(long)}"
-        )
-    return names
+def by_position(columns: Columns) -> str:
+    """The advice for a long table that has no header."""
+    return f"give --long {','.join(map(str, columns))} (long={columns} in Python)"
 
 
-def find_columns(
-    header: list[str], sample: list[list[str]], long: Sequence[str] | None
-) -> Columns | None:
+def find_columns(header: list[str], sample: list[list[str]]) -> Columns | None:
     """The columns of a long table, or None for a wide one. Doubt is an error."""
-    headings = [heading(cell) for cell in header]
-    if long is not None:
-        for name in long:
-            if headings.count(heading(name)) != 1:
-                fault = "is repeated in" if heading(name) in headings else "is not one of"
-                raise InputError(f"--long: {quoted(name)} {fault} the columns {listed(header, 10)}")
-        user, file, weight = (headings.index(heading(name)) for name in long)
-        return user, file, weight
+    headings = list(map(heading, header))
     if len(header) < 3:
         return None
     users, files, weights = (
@@ -66,11 +67,17 @@ def find_columns(
     first, second, weight = suspects
     if first in files or second in users:
         first, second = second, first
+    if not header[weight] or may_be_weight(header[weight]):
+        raise InputError(
+            f"this looks like a long table, whose header ({listed(header)}) could be a row of "
+            "weights. Give it the header user,file,weight, above that row if it holds weights"
+        )
     option = shlex.quote(",".join(header[at] for at in (first, second, weight)))
     raise InputError(
         "this looks like a long table, with a row for each weight. Name its columns with "
         f"--long USER,FILE,WEIGHT (long= in Python): perhaps --long {option:.200}, or with the "
-        "first two swapped. If it has a row for each user, rename its columns"
+        "first two swapped. If those are not titles but a row of weights, add a header above it. "
+        "If the table has a row for each user, rename its columns"
     )
 
 
@@ -140,6 +147,8 @@ def read_long(
         check_size(len(users), len(files), count)
     if not parts:
         raise InputError("the table has a header but no weights")
+    if user_at is not None:
+        sheet.refuse_closing_note(batch, user_at, [weight_at], str(next(iter(users))))
     rows, file_numbers, values = map(np.concatenate, zip(*parts, strict=True))
     demands = from_pairs(rows, file_numbers, values, field, tuple(users), tuple(files))
     refuse_respellings(demands)
@@ -162,6 +171,8 @@ def refuse_respellings(demands: Demands) -> None:
             loose = loose if loose.isprintable() else "".join(filter(str.isprintable, loose))
             first = seen.setdefault(loose, at)
             if labels and first != at and len(loose) > 1:
+                if kind == "file" and heading(labels[first]) == heading(label):
+                    continue  # The job's files will show whether these are one file or two.
                 matrix = matrix.tocsr()
                 ours, theirs = (matrix[row : row + 1].indices for row in (first, at))
                 if not np.isin(ours, theirs).any():

@@ -20,6 +20,10 @@ class Stored(str):
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%)-]?")
 _COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE]*j\)?")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|#[a-z/0]+[!?]|#n/a|-", re.IGNORECASE)
+_MARKS = re.compile(r"^\W+|(?<=\w)\W+$")  # These surround the numbers in $100, <5 and 10*.
+_WITHHELD = re.compile(
+    r"[(\[][A-Za-z][)\]]|[-.…:*?\u2013\u2014]+"
+)  # Statistics offices write these.
 _WHOLE = re.compile(r"0|[1-9][0-9]*")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}\s?[%)]?")
 _FORMS = {
@@ -47,6 +51,12 @@ def is_whole(cell: str) -> bool:
 def is_name(cell: str) -> bool:
     """Whether a stripped cell is neither empty, a weight, nor a mark for a missing weight."""
     return bool(cell) and not is_number(cell) and not _MISSING.fullmatch(cell)
+
+
+def may_be_weight(cell: str) -> bool:
+    """Whether a stripped cell is a weight, also one that is missing, marked or mistyped."""
+    bare = _MARKS.sub("", cell).replace("O", "0") if any(map(str.isdigit, cell)) else cell
+    return bool(_WITHHELD.fullmatch(cell) or (cell and not (is_name(cell) and is_name(bare))))
 
 
 def holds_names(cells: Sequence[str]) -> bool:

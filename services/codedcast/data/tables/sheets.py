@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from codedcast.errors import InputError
 from codedcast.fields import Array, Field
 
 Row = tuple[int, list[str]]
-"""A row's number, counted from 1 as an editor shows it, and its cells."""
+"""A row's number, counted from 1 as a spreadsheet shows it, and its cells."""
 
 Batch = tuple[list[int], list[list[str]]]
 """Some rows' numbers, and their cells."""
@@ -23,6 +22,7 @@ _BATCH_CELLS = 16_384
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
 _NOT_A_ROW = re.compile(r"sep=.?|```\w*")  # This is a hint for Excel, or a Markdown fence.
+_MARKED = re.compile(r"^\W|:(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Sheet:
     A format's reader makes it, and it lasts until the demands have been read from it.
     """
 
-    read: Callable[[], Iterable[Row]]
+    source: Callable[[], Iterable[Row]]
+
+    skipped: frozenset[int] = frozenset()
+    """The numbers of the rows that the caller leaves out."""
 
     points_may_group: bool = False
     """Whether it may come from a locale in which 1.234 is a whole number."""
@@ -42,6 +45,25 @@ class Sheet:
 
     def cell(self, row: int, column: int) -> str:
         return cell_name(row, column + self.left)
+
+    def offer_to_skip(self, row: int) -> str:
+        """The last sentence of an error about a row. It keeps the rows that are skipped already."""
+        rows = sorted({*self.skipped, row})
+        if len(rows) > 20:
+            return f"If row {row} is not data, add it to --skip-rows (skip_rows=)"
+        return (
+            f"If row {row} is not data, leave it out with --skip-rows {','.join(map(str, rows))} "
+            f"(skip_rows={rows})"
+        )
+
+    def read(self) -> Iterator[Row]:
+        """Every row that the caller does not leave out."""
+        number = 0
+        for number, cells in self.source():
+            if number not in self.skipped:
+                yield number, cells
+        if (last := max(self.skipped, default=0)) > number:
+            raise InputError(f"--skip-rows (skip_rows=) has row {last}, but the last is {number}")
 
     def rows(self, start: int = 1) -> Iterator[Row]:
         """The rows that are not blank, from the row numbered `start` on."""
@@ -60,7 +82,7 @@ class Sheet:
             if size > _SAMPLE_CELLS and len(sample) >= 20:
                 break
         if not sample:
-            raise InputError("the file is empty")
+            raise InputError("every row is skipped" if self.skipped else "the file is empty")
         return sample
 
     def body(self, start: int, width: int) -> Iterator[Batch]:
@@ -72,7 +94,7 @@ class Sheet:
                 if len(cells) < width or any(map(str.strip, cells[width:])):
                     raise InputError(
                         f"row {number}, which starts with {cells[0]!r:.40}, has {len(cells)} "
-                        f"cells, but the table has {width} columns"
+                        f"cells, but the table has {width} columns. {self.offer_to_skip(number)}"
                     )
                 numbers.append(number)
                 rows.append(cells if len(cells) == width else cells[:width])
@@ -85,11 +107,36 @@ class Sheet:
         numbers, rows = batch
         names = [as_text(row[column]) for row in rows]
         if not all(names):
+            number = numbers[names.index("")]
             raise InputError(
-                f"{self.cell(numbers[names.index('')], column)} names no {kind}; "
-                "fill it in, or delete the row if it holds totals or units"
+                f"{self.cell(number, column)} names no {kind}; fill it in. "
+                + self.offer_to_skip(number)
             )
         return names
+
+    def refuse_closing_note(self, batch: Batch, user: int, weights: list[int], first: str) -> None:
+        """Ask about a last row that stands apart, or whose name is unlike the `first` user's.
+
+        Empty cells are zeros, so a note under a table would otherwise be read as one more user.
+        """
+        numbers, (*above, cells) = batch
+        name, no_weights = cells[user].strip(), not any(cells[at].strip() for at in weights)
+        others = [first, *(row[user] for row in above)]
+        in_doubt, remedy = ": " in name and not any(": " in other for other in others), "move it up"
+        if not in_doubt and not cells[weights[-1]].strip():
+            marked = bool(_MARKED.search(name)) and not _MARKED.search(first)
+            wordy = len(name.split()) > len(first.split()) + 1
+            apart = numbers[-1] + 1 in self.skipped or (
+                bool(above) and numbers[-2] < numbers[-1] - 1
+            )
+            others_are_full = all(row[at].strip() for row in above for at in weights)
+            in_doubt = marked or (wordy or apart if no_weights else wordy and others_are_full)
+            remedy = "write a 0 in its last weight"
+        if in_doubt:
+            raise InputError(
+                f"row {numbers[-1]}, which starts with {name!r:.40}, could be a note or a user. "
+                f"If it is a user, {remedy}. {self.offer_to_skip(numbers[-1])}"
+            )
 
     def weights(
         self, start: int, width: int, columns: list[int], field: Field
@@ -102,14 +149,23 @@ class Sheet:
                 return list(chain.from_iterable(row[run] for row in rows))
             return [row[at] for row in rows for at in columns]
 
-        def place(numbers: list[int], at: int) -> str:
-            return self.cell(numbers[at // len(columns)], columns[at % len(columns)])
+        def read(numbers: list[int], rows: list[list[str]]) -> Array:
+            def place(at: int) -> str:
+                return self.cell(numbers[at // len(columns)], columns[at % len(columns)])
+
+            try:
+                return numerals.weights(cells_of(rows), place).reshape(len(rows), -1)
+            except InputError as error:
+                if len(rows) == 1:
+                    raise InputError(f"{error}. {self.offer_to_skip(numbers[0])}") from None
+                for number, row in zip(numbers, rows, strict=True):  # Find the row to offer.
+                    read([number], [row])
+                raise
 
         mark = decimal_mark(cells_of(rows) for _, rows in self.body(start, width))
         numerals = Numerals(field, mark, self.points_may_group)
-        for numbers, rows in self.body(start, width):
-            weights = numerals.weights(cells_of(rows), partial(place, numbers))
-            yield (numbers, rows), weights.reshape(len(rows), -1)
+        for batch in self.body(start, width):
+            yield batch, read(*batch)
 
 
 def cell_name(row: int, column: int) -> str:
@@ -121,23 +177,27 @@ def cell_name(row: int, column: int) -> str:
     return f"row {row}, column {column + 1} (cell {letters}{row})"
 
 
-def open_text(path: Path) -> Sheet:
+def open_text(path: Path, skipped: frozenset[int]) -> Sheet:
     """A UTF-8 table whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
     def read(delimiter: str, strict: bool = True) -> Iterator[Row]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = map(str.strip, file) if delimiter == " " else file
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+            number = 0
             try:
-                for cells in reader:
-                    if len(cells) > 2 or not _NOT_A_ROW.fullmatch("".join(cells)):
-                        yield reader.line_num, cells
+                for number, cells in enumerate(reader, 1):
+                    is_row = len(cells) > 2 or not _NOT_A_ROW.fullmatch("".join(cells))
+                    yield number, cells if is_row else []
             except csv.Error as error:
                 if strict:
-                    raise InputError(f"row {reader.line_num} is not valid CSV: {error}") from None
+                    raise InputError(f"row {number + 1} is not valid CSV: {error}") from None
 
-    delimiter = _delimiter(lambda candidate: Sheet(lambda: read(candidate, strict=False)))
-    return Sheet(lambda: read(delimiter), points_may_group=delimiter == ";")
+    def split_by(delimiter: str) -> Sheet:
+        return Sheet(lambda: (row for row in read(delimiter, False) if row[0] not in skipped))
+
+    delimiter = _delimiter(split_by)
+    return Sheet(lambda: read(delimiter), skipped, points_may_group=delimiter == ";")
 
 
 def _delimiter(split_by: Callable[[str], Sheet]) -> str:

@@ -45,6 +45,8 @@ def read_wide(sheet: Sheet, layout: Wide, field: Field) -> Demands:
         check_size(height, len(wanted), count)
     if blanks:
         _refuse_empty_rows(sheet, layout)
+    if layout.user_column is not None:
+        sheet.refuse_closing_note(batch, layout.user_column, wanted, users[0])
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     demands = from_entries(
         rows,
@@ -55,7 +57,7 @@ def read_wide(sheet: Sheet, layout: Wide, field: Field) -> Demands:
         None if layout.user_column is None else tuple(users),
         layout.files,
     )
-    _refuse_totals(demands)
+    _refuse_totals(demands, sheet.offer_to_skip(batch[0][-1]))
     return demands
 
 
@@ -63,7 +65,10 @@ def _refuse_stray_cells(sheet: Sheet, batch: Batch, blank_columns: tuple[int, ..
     for at in blank_columns:
         for number, cells in zip(*batch, strict=True):
             if cells[at].strip():
-                raise InputError(f"{sheet.cell(number, at)} is in a column that has no heading")
+                raise InputError(
+                    f"{sheet.cell(number, at)} is in a column that has no heading. "
+                    + sheet.offer_to_skip(number)
+                )
 
 
 def _refuse_empty_rows(sheet: Sheet, layout: Wide) -> None:
@@ -75,21 +80,21 @@ def _refuse_empty_rows(sheet: Sheet, layout: Wide) -> None:
                 empty = empty or number
         elif empty:
             raise InputError(
-                f"row {empty} could be a gap, or a user whose weights are all zero; "
-                "delete it, or write a 0 in it"
+                f"row {empty} could be a gap, or a user whose weights are all zero. "
+                f"If it is a user, write a 0 in it. {sheet.offer_to_skip(empty)}"
             )
 
 
-def _refuse_totals(demands: Demands) -> None:
+def _refuse_totals(demands: Demands, offer_to_skip: str) -> None:
     """A last row or column that is called a total, and is one, may or may not be wanted."""
-    for kind, labels, matrix in (
-        ("row", demands.users, demands.matrix),
-        ("column", demands.files, demands.matrix.T),
+    for kind, labels, matrix, otherwise in (
+        ("row", demands.users, demands.matrix, offer_to_skip),
+        ("column", demands.files, demands.matrix.T, "If it is not, delete it"),
     ):
         if labels and len(labels) > 1 and _TOTAL.fullmatch(str(labels[-1])):
             last, sums = matrix[-1:].toarray()[0], matrix[:-1].sum(axis=0)
             if np.isclose(last, sums, rtol=0.01, atol=0.01)[last != 0].all():
                 raise InputError(
-                    f"the last {kind}, {labels[-1]!r}, holds totals; delete it, or rename it "
-                    "if it is part of the demands"
+                    f"the last {kind}, {labels[-1]!r}, holds totals. If it is part of the "
+                    f"demands, rename it. {otherwise}"
                 )
