@@ -74,7 +74,7 @@ services:
     <<: *service
     image: ${WORKER_IMAGE}
     pull_policy: missing
-    command: worker ${MODULE_OPTIONS} ${DATA_OPTIONS}
+    command: worker --name=stack ${MODULE_OPTIONS} ${DATA_OPTIONS}
     scale: ${WORKERS}
     stop_grace_period: 30s
     labels: {<<: *labels, codedcast.modules: "${MODULES_STAMP}"}

@@ -22,7 +22,7 @@ def add(store, key, now, job=""):
 
 
 def test_the_least_recently_used_files_go_first_but_none_in_use():
-    store, keys = BlobStore(None, 4000), [b"a", b"b", b"c", b"d", b"e"]
+    store, keys = BlobStore(None, 4000, checks=False), [b"a", b"b", b"c", b"d", b"e"]
     for now, key in enumerate(keys):
         add(store, key, now)
     store.lacking([b"b"], 5)
@@ -31,7 +31,7 @@ def test_the_least_recently_used_files_go_first_but_none_in_use():
 
 
 def test_an_abandoned_upload_goes_even_while_others_come():
-    store = BlobStore(None, 0)
+    store = BlobStore(None, 0, checks=False)
     store.lacking([b"first", b"never"], 0)
     add(store, b"first", 1)
     store.tidy(200, [])

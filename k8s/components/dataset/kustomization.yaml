@@ -5,6 +5,8 @@ patches:
   - target: {kind: Deployment, name: worker}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --data=data=/datasets/data}
+      # The pods share one volume, so they are one member of the dataset, whatever their own names.
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --name=cluster}
       - op: add
         path: /spec/template/spec/containers/0/volumeMounts/-
         value: {name: dataset, mountPath: /datasets/data, readOnly: true}

@@ -34,6 +34,7 @@ from codedcast.wire.addresses import CLIENT, GATEWAY, MASTER, USER, WORKER, fres
 Function = UserFunction | str
 
 MOST_EMBEDDED_WORKERS = 64
+_LOGIN = "embedded"
 _EMBEDDED_SLOTS = 4
 _EMBEDDED_BUDGET = 1 << 30
 _MEMORY_RATE = 8e9
@@ -77,18 +78,24 @@ class Embedded:
         hub = self._hub = Hub()
         self._finished: set[str] = set()
         self._runners = ThreadRunners()
-        self._master = MasterMachine(_EMBEDDED, Meter(), Journal(), self._store(), first_id=1)
-        self.client = ClientService(_EMBEDDED, MemoryTransport(hub, f"{CLIENT}.embedded.0"))
+        self._master = MasterMachine(_EMBEDDED, Meter(), Journal(), self._store(), 1, [_LOGIN])
+        self.client = ClientService(_EMBEDDED, MemoryTransport(hub, f"{CLIENT}.{_LOGIN}.0"))
         gateway = GatewayMachine(_EMBEDDED, Meter())
         self.services: Sequence[Service] = [
             Service(self._master, MemoryTransport(hub, MASTER)),
-            Service(gateway, MemoryTransport(hub, f"{GATEWAY}.embedded.0")),
+            Service(gateway, MemoryTransport(hub, f"{GATEWAY}.{_LOGIN}.0")),
         ] + [
             WorkerService(
                 WorkerMachine(
-                    _EMBEDDED, Meter(), self._store(), None, _EMBEDDED_SLOTS, self._data_of(number)
+                    _EMBEDDED,
+                    Meter(),
+                    self._store(),
+                    None,
+                    _EMBEDDED_SLOTS,
+                    self._data_of(number),
+                    name=str(number),
                 ),
-                MemoryTransport(hub, f"{WORKER}.embedded.{number}"),
+                MemoryTransport(hub, f"{WORKER}.{_LOGIN}.{number}"),
                 self._runners,
                 link_rate=_MEMORY_RATE,
             )
@@ -100,7 +107,7 @@ class Embedded:
 
     @staticmethod
     def _store() -> BlobStore:
-        return BlobStore(budget=_EMBEDDED_BUDGET)
+        return BlobStore(budget=_EMBEDDED_BUDGET, checks=False)
 
     async def wait_until_ready(self) -> None:
         while len(self._master.pool.workers) < self._count:

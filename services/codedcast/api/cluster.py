@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import inspect
 import os
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
@@ -14,7 +15,8 @@ from codedcast.api.job import Job
 from codedcast.api.overview import Overview, unpack_overview
 from codedcast.api.results import Status, unpack_status
 from codedcast.api.user import User
-from codedcast.client.machine import Submit
+from codedcast.client.machine import Question, Submit
+from codedcast.data.datasets import check_dataset_name
 from codedcast.errors import Error, InputError, JobError
 from codedcast.options import MapReduceOptions, OpenOptions, SubmitOptions, TableOptions, accepts
 from codedcast.transport.base import run_loop
@@ -22,6 +24,7 @@ from codedcast.user.machine import Received
 from codedcast.wire import pb
 from codedcast.wire.addresses import USER, check_job_id
 from codedcast.wire.fragments import check_job_size
+from codedcast.wire.problems import without_surrogates
 
 
 def connect(
@@ -245,7 +248,7 @@ class Cluster:
         if threading.current_thread() is self._thread:
             raise InputError("a job's callback can't wait on its cluster; use a thread of your own")
 
-    def _ask(self, question: pb.Query | pb.Cancel) -> Any:
+    def _ask(self, question: Question) -> Any:
         self._check_may_wait()
         answer: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._call(self._client.ask, answer, question)
@@ -266,6 +269,18 @@ class Cluster:
     def cancel(self, job: str) -> Status:
         """Cancel a job by its id, and give its state afterwards."""
         return unpack_status(self._ask(pb.Cancel(job=check_job_id(job))))
+
+    def add_member(self, dataset: str, member: str) -> None:
+        """Let the workers called `member`, or ACCOUNT/NAME, into a dataset. For operators."""
+        self._change_member(dataset, member, add=True)
+
+    def remove_member(self, dataset: str, member: str) -> None:
+        """Forget a member's files, and keep it out until it is added again. For operators."""
+        self._change_member(dataset, member, add=False)
+
+    def _change_member(self, dataset: str, member: str, *, add: bool) -> None:
+        names = {"dataset": check_dataset_name(dataset), "member": without_surrogates(str(member))}
+        self._ask(pb.ChangeMember(serial=secrets.randbits(63), add=add, **names))
 
     def close(self) -> None:
         """Cancel the jobs whose results would come here, and disconnect."""

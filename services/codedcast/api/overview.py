@@ -1,6 +1,6 @@
 """What a cluster consists of, as `Cluster.overview` gives it."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from codedcast.api.results import Status, unpack_status
 from codedcast.wire import pb
@@ -35,6 +35,28 @@ class DatasetPart:
 
 
 @dataclass(frozen=True)
+class Member:
+    """The workers of one account and name that offer a dataset, or that once did."""
+
+    dataset: str
+    account: str
+    name: str
+    state: str
+    """One of present, away, waiting (to be added) and removed."""
+    files: int
+    """How many of its files the master remembers."""
+    unheld: int
+    """How many of those no running worker holds. Until that is 0, a total fails."""
+
+
+def _unpack_member(member: pb.Member) -> Member:
+    state = pb.Member.State.Name(member.state).lower()
+    if member.state == pb.Member.ADDED:
+        state = "present" if member.present else "away"
+    return Member(member.dataset, member.account, member.name, state, member.files, member.unheld)
+
+
+@dataclass(frozen=True)
 class Overview:
     """A cluster at one moment."""
 
@@ -46,6 +68,7 @@ class Overview:
     """This account's active jobs, then the last few that ended."""
     mismatches: list[str]
     """The nodes that were refused lately, because they speak another protocol."""
+    members: list[Member]
 
 
 def unpack_overview(overview: pb.Overview) -> Overview:
@@ -66,4 +89,5 @@ def unpack_overview(overview: pb.Overview) -> Overview:
     )
     datasets = sorted(parts, key=lambda part: (part.dataset, part.worker))
     jobs = list(map(unpack_status, overview.jobs))
-    return Overview(overview.release, workers, datasets, jobs, list(overview.mismatches))
+    members = sorted(map(_unpack_member, overview.members), key=astuple)
+    return Overview(overview.release, workers, datasets, jobs, list(overview.mismatches), members)

@@ -13,6 +13,7 @@ from codedcast.client.machine import (
     Ask,
     ClientMachine,
     Finished,
+    Question,
     Submit,
     Updated,
 )
@@ -62,7 +63,7 @@ class ClientService(Service):
         if self._jobs.pop(job.id, None):
             self.feed(Ask(None, pb.Cancel(job=job.id, opening=True)))
 
-    def ask(self, answer: Future[Any], question: pb.Query | pb.Cancel) -> None:
+    def ask(self, answer: Future[Any], question: Question) -> None:
         self._questions.add(answer)
         self.feed(Ask(answer, question))
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from codedcast.cli import options
-from codedcast.cli.datasets import data_option, open_sources
+from codedcast.cli.datasets import data_option, member_name, open_sources
 from codedcast.cli.options import PATH, option
 from codedcast.errors import Error, InputError
-from codedcast.options import PlanOptions
+from codedcast.options import TableOptions
 from codedcast.runtime.cores import thread_variables
 
 if TYPE_CHECKING:
@@ -145,6 +145,7 @@ def gateway(memory_gib: float, **shared: Any) -> None:
 @service_options
 @option("--module", multiple=True, help="A module or a .py file with functions. May be repeated.")
 @data_option
+@option("--name", help="The name by which its datasets know it, also after a restart.")
 @option("--slots", type=click.IntRange(1), default=4, help="The most jobs to run at once.")
 @option("--threads", type=click.IntRange(1), help=_THREADS_HELP)
 @option("--link-mbit", type=click.FloatRange(1e-6), help="The uplink. By default it is measured.")
@@ -153,6 +154,7 @@ def gateway(memory_gib: float, **shared: Any) -> None:
 def worker(
     module: tuple[str, ...],
     data: tuple[str, ...],
+    name: str | None,
     slots: int,
     threads: int | None,
     link_mbit: float | None,
@@ -178,14 +180,15 @@ def worker(
     from codedcast.worker.machine import WorkerMachine
     from codedcast.worker.service import WorkerService
 
-    datasets = open_sources(data)
+    datasets, member = open_sources(data), member_name(name, data)
     runners = ProcessRunners([_BUILT_IN, *module], threads)
     with scratch_directory() as directory, contextlib.closing(runners):
         store = BlobStore(directory, int(cache_gib * _GIB))
         machine = WorkerMachine(
-            Settings(), process.meter, store, runners.functions, slots, datasets, module
+            Settings(), process.meter, store, runners.functions, slots, datasets, module, member
         )
-        transport = RabbitTransport(process.broker, fresh_address(WORKER, process.broker.login))
+        address = fresh_address(WORKER, process.broker.login, name)
+        transport = RabbitTransport(process.broker, address)
         link_rate = link_mbit and link_mbit * 1e6 / 8
         process.serve(WorkerService(machine, transport, runners, grace=grace, link_rate=link_rate))
 
@@ -195,7 +198,7 @@ def worker(
 @option("--name", required=True, help="The name by which jobs invite this user.")
 @option("--demand", type=PATH, required=True, help="This user's weights. Read for each job.")
 @option("--out", type=PATH, required=True, help="The folder for results, JOB.npy or JOB.npz.")
-@options.job_options(PlanOptions, "long")
+@options.job_options(TableOptions)
 @option("--private", is_flag=True, help="Get this user's own result alone. This is the default.")
 @option(
     "--shared",
@@ -210,6 +213,8 @@ def user(
     demand: Path,
     out: Path,
     long: str | None,
+    skip_rows: str | None,
+    sheet: str | None,
     private: bool,
     consents: bool,
     once: bool,
@@ -240,7 +245,8 @@ def user(
         raise InputError(f"there is no demand file at {demand}")
     transport = RabbitTransport(process.broker, fresh_address(USER, name))
     folder = ResultsFolder(out, keep)
-    how: dict[str, Any] = {"shared": consents and not private, "long": long, "meter": process.meter}
+    how: dict[str, Any] = {"shared": consents and not private, "meter": process.meter}
+    how |= {"long": long, "skip_rows": skip_rows, "sheet": sheet}
     signal.signal(signal.SIGINT, lambda *_: sys.exit(0))
     with folder.locked(), User(transport, answer, save=folder.save, **how) as me:
         process.service = me._service

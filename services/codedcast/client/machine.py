@@ -24,6 +24,8 @@ from codedcast.wire.problems import to_error
 
 _MOST_UPLOADS = 40
 
+Question = pb.Query | pb.Cancel | pb.ChangeMember
+
 
 class Submit(NamedTuple):
     """Open a job, and upload whichever of its blobs the master lacks."""
@@ -34,17 +36,17 @@ class Submit(NamedTuple):
 
 
 class Ask(NamedTuple):
-    """Repeat a `Query` or a `Cancel` until it is answered."""
+    """Repeat a question to the master until it is answered."""
 
     token: object
-    question: pb.Query | pb.Cancel
+    question: Question
 
 
 class Answered(NamedTuple):
     """The end of the `Ask` that had this token."""
 
     token: object
-    answer: pb.Status | pb.Overview | Error
+    answer: pb.Status | pb.Overview | pb.MemberChanged | Error
 
 
 class Updated(NamedTuple):
@@ -92,6 +94,16 @@ class _Pending:
         spec.MergeFrom(changes)
         self.opening = Packet(spec, self.opening.payload)
 
+    def pin(self, report: pb.Report) -> None:
+        """Some results have come, so a restarted master must make the others in the same way."""
+        functions = self.opening.header.functions
+        if report.versions and [function.version for function in functions] != report.versions:
+            self.amend(pb.Open())
+            for function, version in zip(
+                self.opening.header.functions, report.versions, strict=True
+            ):
+                function.version = version
+
 
 class ClientMachine(Machine):
     """The jobs and the unanswered questions of one `Cluster`."""
@@ -115,6 +127,7 @@ class ClientMachine(Machine):
             (MASTER, pb.Need): self._on_need,
             (MASTER, pb.Status): self._on_status,
             (MASTER, pb.Overview): lambda _, packet: self._answer("", packet.header),
+            (MASTER, pb.MemberChanged): self._on_member_changed,
             (MASTER, pb.Outputs): self._on_outputs,
             (WORKER, pb.Pieces): self._on_pieces,
         }
@@ -230,6 +243,8 @@ class ClientMachine(Machine):
             token, question = asked[0]
             if isinstance(question, pb.Query):
                 answers = "".join(question.jobs) == job
+            elif isinstance(question, pb.ChangeMember):
+                answers = False
             else:
                 live = (pb.Status.WAITING, pb.Status.RUNNING)
                 unheard = (pb.Status.UNKNOWN,) if question.opening else ()
@@ -237,6 +252,15 @@ class ClientMachine(Machine):
             if answers:
                 self._questions.remove(asked)
                 self.effects.emit(Answered(token, answer))
+
+    def _on_member_changed(self, _: str, packet: Packet) -> None:
+        changed: pb.MemberChanged = packet.header
+        for asked in list(self._questions):
+            token, question = asked[0]
+            if isinstance(question, pb.ChangeMember) and question.serial == changed.serial:
+                self._questions.remove(asked)
+                refusal = to_error(changed.problem) if changed.HasField("problem") else None
+                self.effects.emit(Answered(token, refusal or changed))
 
     def _on_decoded(self, decoded: Decoded) -> None:
         receipt = decoded.receipt
@@ -251,6 +275,7 @@ class ClientMachine(Machine):
             self._finish(receipt.job, decoded.verdict.report, error)
             self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
             return
+        pending.pin(decoded.verdict.report)
         unseen = {user: value for user, value in fresh.items() if user not in pending.previews}
         self.effects.emit(Arrived(receipt.job, unseen))
         if decoded.verdict.preview:

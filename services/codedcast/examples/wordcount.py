@@ -12,7 +12,7 @@ def words(file: bytes) -> Counter[str]:
     return Counter(re.findall(r"\w+", file.decode(errors="replace").lower()))
 
 
-@codedcast.subfunction
+@codedcast.subfunction(reducer=True)
 def total(word: str, counts: list[int]) -> int:
     return sum(counts)
 

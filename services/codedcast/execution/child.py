@@ -16,7 +16,7 @@ from codedcast.execution.reach import Reach
 from codedcast.runtime.allocator import reuse_freed_memory
 from codedcast.storage.blobs import Stored
 from codedcast.tasks.context import Progress, Run
-from codedcast.tasks.inputs import read_blob
+from codedcast.tasks.inputs import read_blob, reads_dataset
 from codedcast.tasks.perform import failure, perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.wire import pb
@@ -44,6 +44,11 @@ def _calls(assign: pb.Assign, params: Stored | None, progress: Progress) -> Call
     name = assign.function.name
     if _versions.get(name) != assign.function.version:
         raise JobError("its source changed after the worker started; restart the worker")
+    if REGISTRY[name].is_reducer and reads_dataset(assign):
+        raise InputError(
+            "it is a reducer, so it may not read a dataset's files. If it is none, the workers' "
+            "owner can mark it with @codedcast.subfunction(reducer=False)"
+        )
     reach = Reach(REGISTRY[name].function)
     if variable := find_sequence(reach):
         raise InputError(

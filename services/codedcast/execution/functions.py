@@ -31,6 +31,7 @@ class Registered(NamedTuple):
     function: UserFunction
     source: Source | str
     """Or the version that was declared."""
+    is_reducer: bool
 
     @property
     def version(self) -> str:
@@ -43,16 +44,21 @@ REGISTRY: dict[str, Registered] = {}
 @overload
 def subfunction(function: F, /) -> F: ...
 @overload
-def subfunction(*, version: str | None = None) -> Callable[[F], F]: ...
-def subfunction(function: Any = None, /, *, version: str | None = None) -> Any:
+def subfunction(*, version: str | None = None, reducer: bool | None = None) -> Callable[[F], F]: ...
+def subfunction(
+    function: Any = None, /, *, version: str | None = None, reducer: bool | None = None
+) -> Any:
     """Let workers that are started with this function's module run it.
 
     A job runs only on workers that have the caller's version of the function. By default that is
     a digest of its module and of your modules which that imports. Give `version` if it also
     depends on something else that changes, such as a library.
+
+    A `reducer` is never given a dataset's file, which it might hand back as it is. By default, a
+    function is one if it has a parameter called `values`.
     """
     if function is None:
-        return functools.partial(subfunction, version=version)
+        return functools.partial(subfunction, version=version, reducer=reducer)
     frame = sys._getframe(1)
     scope, name = frame.f_globals, name_of(function)
     paths = [Path(frame.f_code.co_filename)]
@@ -69,8 +75,17 @@ def subfunction(function: Any = None, /, *, version: str | None = None) -> Any:
         variable = min(assigned[0]) if assigned else variable
         name = _unused(f"{_module_name(scope['__name__'])}:{variable or 'function'}", function)
     source = str(version) if version else Source(paths, variable, scope)
-    REGISTRY[name] = Registered(name, function, source)
+    REGISTRY[name] = Registered(
+        name, function, source, _takes_values(function) if reducer is None else reducer
+    )
     return function
+
+
+def _takes_values(function: UserFunction) -> bool:
+    try:
+        return "values" in inspect.signature(function).parameters
+    except ValueError:  # Some built-in functions have no signature.
+        return False
 
 
 def _unused(name: str, function: UserFunction) -> str:

@@ -161,7 +161,7 @@ class Dispatcher:
         assign = pb.Assign()
         assign.CopyFrom(task.assign)
         assign.serial = next(self._serials)
-        assign.holders.extend(self._outputs.holders_for(assign, worker.address, self._pool.workers))
+        self._outputs.complete(assign, worker.address, self._pool.workers)
         return Packet(assign, task.payload)
 
     def _send(self, copy: _Copy) -> None:

@@ -1,13 +1,15 @@
 """Find the workers that hold a job's files, and wait a while for one that is missing."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from codedcast.errors import Error, JobError
+from codedcast.errors import JobError
 from codedcast.fields import Array
 from codedcast.master.dispatch import MOST_LOSSES
+from codedcast.master.listings import holding
 from codedcast.master.pool import Pool, Worker
 from codedcast.runtime.machine import Effects
 from codedcast.wire import pb
@@ -25,7 +27,7 @@ class _Waiting(NamedTuple):
 
     files: Array
     start: Callable[[Placement], None]
-    fail: Callable[[Error, int], None]
+    fail: Callable[[Array], None]
     since: float
 
 
@@ -37,33 +39,46 @@ class Holders:
     ) -> None:
         self._effects, self._pool, self._spec, self._functions = effects, pool, spec, functions
         self._waiting: list[_Waiting] = []
-        self._losses = 0
+
+    @functools.cached_property
+    def files(self) -> list[bytes]:
+        """What a worker must hold, for each of the job's files."""
+        return list(map(holding, self._spec.file_names, self._spec.dataset_keys))
 
     @property
     def is_waiting(self) -> bool:
         return bool(self._waiting)
 
-    def of(self, keys: Sequence[bytes]) -> list[Worker]:
+    def of(self, files: Sequence[bytes]) -> list[Worker]:
         """The workers that can run the job on all of these files."""
         dataset, functions = self._spec.dataset, self._functions
-        return self._pool.able(lambda it: it.can_run(functions) and it.holds(dataset, keys))
+        return self._pool.able(lambda it: it.can_run(functions) and it.holds(dataset, files))
 
     def files_on(self, address: str) -> frozenset[bytes]:
-        """The keys of the files that one worker holds."""
         return self._pool.workers[address].datasets.get(self._spec.dataset, frozenset())
 
     def when_held(
-        self, files: Array, start: Callable[[Placement], None], fail: Callable[[Error, int], None]
+        self, files: Array, start: Callable[[Placement], None], fail: Callable[[Array], None]
     ) -> None:
-        """Call `start` once all these files are held, or else `fail` with one that is not."""
+        """Call `start` once all these files are held, or else `fail` with those that are not."""
         self._try(_Waiting(files, start, fail, self._effects.uptime))
 
-    def count_loss(self) -> None:
-        """The job starts again after a loss, but not for ever, since it may be the cause."""
-        self._losses += 1
+    def count_loss(self, earlier: int) -> int:
+        """Work starts again after a loss, but not for ever, since it may be the cause."""
         self._effects.meter.count("repairs", label="lost_worker")
-        if self._losses >= MOST_LOSSES:
+        if earlier + 1 >= MOST_LOSSES:
             raise JobError(f"{MOST_LOSSES} workers were lost while they ran {self._names()}")
+        return earlier + 1
+
+    def error_for(self, file: int, missing: int) -> JobError:
+        """`file` is one of so many that have no holder."""
+        name, more = self._spec.file_names[file], f" (nor {missing - 1:,} more)" * (missing > 1)
+        error = JobError(
+            f"no running worker with {self._names()} holds file {name!r} of dataset "
+            f"{self._spec.dataset!r} as it was when the job began{more}"
+        )
+        error.file = name
+        return error
 
     def tick(self) -> None:
         waiting, self._waiting = self._waiting, []
@@ -79,10 +94,9 @@ class Holders:
         workers = sorted(
             (it for it in able if spec.dataset in it.datasets), key=lambda it: it.address
         )
-        keys = list(spec.dataset_keys)
-        holds = np.zeros((len(workers), len(keys)), bool)
+        holds = np.zeros((len(workers), len(self.files)), bool)
         for row, worker in zip(holds, workers, strict=True):
-            row[:] = list(map(worker.datasets[spec.dataset].__contains__, keys))
+            row[:] = list(map(worker.datasets[spec.dataset].__contains__, self.files))
         # A worker with a fault of its own gets only the files that no other has.
         healthy = np.array([it.faulted is None for it in workers], bool)
         holds[~healthy] &= ~holds[healthy].any(axis=0)
@@ -93,16 +107,10 @@ class Holders:
         elif self._effects.uptime - work.since <= longest or any(map(self._is_listing, able)):
             self._waiting.append(work)
         else:
-            file, more = int(missing[0]), f" (nor {len(missing) - 1:,} more)" * (len(missing) > 1)
-            text = (
-                f"no running worker with {self._names()} holds file {spec.file_names[file]!r} of "
-                f"dataset {spec.dataset!r} as it was when the job began{more}"
-            )
-            work.fail(JobError(text), file)
+            work.fail(missing)
 
     def _is_listing(self, worker: Worker) -> bool:
-        offered = any(it.name == self._spec.dataset for it in worker.heartbeat.datasets)
-        return offered and self._spec.dataset not in worker.datasets
+        return self._spec.dataset in worker.memberships - worker.datasets.keys()
 
     def _names(self) -> str:
         return " and ".join(it.name for it in self._functions)

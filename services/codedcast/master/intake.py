@@ -12,7 +12,7 @@ from codedcast.runtime.machine import Effects
 from codedcast.storage.blobs import BlobStore
 from codedcast.storage.library import Arrivals, DurableStore
 from codedcast.wire import pb
-from codedcast.wire.blobs import with_params
+from codedcast.wire.blobs import digest_in, with_params
 from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_open
 from codedcast.wire.packet import MalformedError, Packet
 
@@ -74,7 +74,8 @@ class Intake:
         elif fault := self._fault_of_client.pop(client, None):
             self._refuse_if_fault_lasts(spec.job, fault)
         elif lacking := self._files.lacking(keys, self._effects.now):
-            self._effects.send(client, pb.Need(job=spec.job, serial=spec.serial, keys=lacking))
+            need = pb.Need(job=spec.job, serial=spec.serial, keys=map(digest_in, lacking))
+            self._effects.send(client, need)
         elif spec.linear.users:
             # The client of user services may leave as soon as its job has been taken.
             self._save(client, opening, keys)

@@ -1,21 +1,25 @@
 """The base class of the master's jobs: state, report and time-outs."""
 
+import functools
+import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Generic, NamedTuple, TypeVar
 
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
+from codedcast.fields import Array
+from codedcast.master import identities
 from codedcast.master.attempt import Attempt, Phase
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.holders import Holders
-from codedcast.master.pool import Pool, Worker
+from codedcast.master.pool import Pool, Worker, disagreement
 from codedcast.master.records import Records, failed_status
 from codedcast.planning.cancellation import cancelled_by
 from codedcast.runtime.machine import Bug, Effects, outcome_of
 from codedcast.wire import pb
 from codedcast.wire.addresses import label_of, owner_of
-from codedcast.wire.blobs import with_params
+from codedcast.wire.blobs import digest_in, with_params
 from codedcast.wire.counts import add_counts
 from codedcast.wire.limits import count_files
 from codedcast.wire.packet import MalformedError
@@ -46,6 +50,10 @@ class Job(Generic[A]):
         self.functions: Sequence[pb.Function] = [
             pb.Function(name=it.name, version=it.version, seed=it.seed) for it in spec.functions
         ]
+        if spec.dataset:
+            # A client that chose the seed could draw a site's noise again, and subtract it.
+            for function in self.functions:
+                function.seed = secrets.token_bytes(16)
         self.files = list(spec.files or spec.dataset_keys)
         """The keys of its files, or of their bundles."""
         self.file_count = count_files(spec)
@@ -61,6 +69,11 @@ class Job(Generic[A]):
         self.to_evaluate = 0
         self._without_workers_since: float | None = None
         self._files_lost_since: dict[bytes, float] = {}
+        self._is_saving_versions = False
+
+    @functools.cached_property
+    def streams(self) -> Array:
+        return identities.streams(self.spec)
 
     def has_work_to_start(self) -> bool:
         return not self.begun
@@ -72,7 +85,7 @@ class Job(Generic[A]):
         return []
 
     def workers(self) -> list[Worker]:
-        return self._pool.eligible(self.functions)
+        return self.holders.of(())
 
     def fresh_attempt_id(self) -> int:
         return next(self._attempt_ids)
@@ -106,18 +119,38 @@ class Job(Generic[A]):
                 self.end(JobError(text))
                 break
         if lost:
-            self.effects.send(self.client, pb.Need(job=self.id, keys=lost, lost=True))
+            self.effects.send(
+                self.client, pb.Need(job=self.id, keys=map(digest_in, lost), lost=True)
+            )
         return bool(lost)
 
     def advance(self) -> None:
         if self.closed.is_set() or not self.has_work_to_start():
             return
-        if self.effects.uptime >= self._pool.complete_from and (workers := self.workers()):
-            # One version serves the whole job: the newest worker's, if the client named none.
-            for function in self.functions:
-                function.version = function.version or workers[-1].versions.get(function.name, "")
+        if self.effects.uptime < self._pool.complete_from or not (workers := self.workers()):
+            return
+        if self.begun or self._settle_versions(workers):
             self.begun, self.progressed = True, self.effects.now
-            self.start_work(self.workers())
+            self.start_work(workers)
+
+    def _settle_versions(self, workers: list[Worker]) -> bool:
+        """Whether the job has one version of each function, which a restart will not change."""
+        if disagreement(self.functions, workers):
+            return False
+        for function, asked in zip(self.functions, self.spec.functions, strict=True):
+            if not function.version and (version := workers[0].versions.get(function.name)):
+                function.version = asked.version = version
+                if self.outlives_client:
+                    self._save_versions()
+        self.report.versions[:] = [function.version for function in self.functions]
+        return not self._is_saving_versions
+
+    def _save_versions(self) -> None:
+        def saved() -> None:
+            self._is_saving_versions = False
+
+        self._is_saving_versions = True
+        self.records.write(lambda: self.records.journal.opened(self.client, self.spec), saved)
 
     def on_receipt(self, sender: str, receipt: pb.Receipt) -> None:
         if attempt := self.attempts.get(receipt.attempt):
@@ -145,10 +178,19 @@ class Job(Generic[A]):
         settings, uptime = self.effects.settings, self.effects.uptime
         if self._without_workers_since is None:
             self._without_workers_since = uptime
-        longest = settings.wait_for_workers(begun=self.begun or self.spec.resumed)
-        if uptime - self._without_workers_since > longest:
-            why, own_fault = self._pool.why_none(self.functions, uptime)
-            self.end(InputError(why) if own_fault else JobError(why))
+        begun = self.begun or self.spec.resumed or self._is_saving_versions
+        if uptime - self._without_workers_since > settings.wait_for_workers(begun=begun):
+            self.end(self._why_no_start())
+
+    def _why_no_start(self) -> Error:
+        if self._is_saving_versions:
+            return JobError(f"the master can't keep this job on its disk: {self.records.fault}")
+        if why := disagreement(self.functions, self.workers()):
+            return JobError(why)
+        if self.spec.dataset and self._pool.eligible(self.functions):
+            return self.holders.error_for(0, self.file_count)
+        why, own_fault = self._pool.why_none(self.functions, self.effects.uptime)
+        return InputError(why) if own_fault else JobError(why)
 
     def lacks_workers(self) -> bool:
         return self.has_work_to_start() or (

@@ -9,11 +9,22 @@ from typing import NamedTuple
 from scipy.sparse import csr_array
 
 from codedcast.data.alignment import files_for
-from codedcast.data.folders import name_files
+from codedcast.data.folders import name_files, without_suffix
 from codedcast.data.matrix import Demands
+from codedcast.data.names import as_text
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import REAL
+from codedcast.master.members import Member
 from codedcast.wire import pb
+
+
+class UnheldError(JobError):
+    """A file's holder is away, and may yet come back."""
+
+
+def holding(name: str, key: bytes) -> bytes:
+    """A worker holds a file only if it has those contents under that name."""
+    return key + name.encode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,18 @@ class Listing:
         refusals = dict(zip(map(os.fsdecode, files.refused), files.refusals, strict=True))
         return cls(worker, keys, refusals, files.problem)
 
+    @property
+    def file_names(self) -> frozenset[str]:
+        return frozenset(self.keys.keys() | self.refusals.keys())
+
+    def holdings(self) -> frozenset[bytes]:
+        """A file's name in a job depends on what others hold, so both of its names count."""
+        return frozenset(
+            holding(as_text(os.fsencode(name).decode(errors="backslashreplace")), key)
+            for file_name, key in self.keys.items()
+            for name in (file_name, without_suffix(file_name))
+        )
+
 
 class _Union(NamedTuple):
     """Several listings as if they were one folder."""
@@ -43,7 +66,7 @@ class _Union(NamedTuple):
 
 
 @functools.lru_cache(8)
-def _union(live: tuple[Listing, ...], departed: tuple[Listing, ...]) -> _Union:
+def _union(live: tuple[Listing, ...], members: tuple[Member, ...]) -> _Union:
     keys: dict[str, bytes] = {}
     faults: dict[str, tuple[type[Error], str]] = {}
     for listing in live:
@@ -55,25 +78,26 @@ def _union(live: tuple[Listing, ...], departed: tuple[Listing, ...]) -> _Union:
         for name in listing.refusals.keys() - keys.keys():
             why = f"can't be used on worker {listing.worker}: {listing.refusals[name]}"
             faults[name] = InputError, why
-    for listing in departed:
-        for name in listing.keys.keys() - keys.keys():
-            why = (
-                f"is held by no running worker, since worker {listing.worker} has gone. Start that "
-                "again, or name the files to use with `codedcast.dataset(NAME, files)`"
-            )
-            faults[name] = JobError, why
+    for member in members:
+        why = (
+            f"is held by no running worker. Its member {member} is away, or no longer lists it. "
+            "Bring that back, name the files to use with `codedcast.dataset(NAME, files)`, or "
+            f"have an operator run `codedcast datasets remove {member.dataset} {member}`"
+        )
+        unheld = member.remembered - keys.keys() - faults.keys()
+        faults |= dict.fromkeys(unheld, (UnheldError, why))
     return _Union(name_files(keys.keys() | faults.keys()), keys, faults)
 
 
 def choose_files(
-    spec: pb.Open, live: Sequence[Listing], departed: Sequence[Listing]
+    spec: pb.Open, live: Sequence[Listing], members: Sequence[Member]
 ) -> tuple[list[str], list[bytes]]:
     """The name and content key of each file that the job uses, in the job's order."""
-    union, dataset = _union(tuple(live), tuple(departed)), f"dataset {spec.dataset!r}"
+    union, dataset = _union(tuple(live), tuple(members)), f"dataset {spec.dataset!r}"
     names = list(union.file_names)
     try:
         if not names:
-            raise InputError("there are no files; hidden files and subfolders are not read")
+            raise InputError("there are no files; hidden files are not read")
         names = _wanted(spec, names)
     except InputError as error:
         _check_listed(dataset, live)
@@ -82,6 +106,7 @@ def choose_files(
         _check_listed(dataset, live)
     for name in names:
         if fault := union.faults.get(union.file_names[name]):
+            _check_listed(dataset, live if fault[0] is UnheldError else ())
             failure = fault[0](f"file {name!r} of {dataset} {fault[1]}")
             failure.file = name
             raise failure

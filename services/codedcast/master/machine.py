@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from codedcast.errors import JobCancelledError, JobError
+from codedcast.master.accounts import AccountKeys
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.hosted import HostedJob
 from codedcast.master.intake import Intake
@@ -72,7 +73,10 @@ class MasterMachine(Machine):
         effects, serials = self.effects, itertools.count(first_id)
         self._records, self._saved_jobs = Records(effects, journal), list(journal.open_jobs())
         self._intake = Intake(effects, files, self._records, self._admit)
-        self._surveys = Surveys(effects, self.pool, self._records, serials, self._intake.on_open)
+        self._surveys = Surveys(
+            effects, self.pool, self._records, serials, self._intake.on_open, operators
+        )
+        self._keys = AccountKeys(operators)
         shipper = Shipper(effects, files, serials, self._intake.discard)
         self.dispatcher = Dispatcher(effects, self.pool, shipper, serials)
         # Users see these ids, and consecutive ones would show how much other users are served.
@@ -95,7 +99,8 @@ class MasterMachine(Machine):
         }
         self.messages = self.participants.messages | {
             (CLIENT, pb.Open): self._on_open,
-            (CLIENT, pb.Pieces): self._intake.on_pieces,
+            (CLIENT, pb.Pieces): self._on_pieces,
+            (CLIENT, pb.ChangeMember): self._surveys.on_change,
             (CLIENT, pb.Query): self._on_query,
             (CLIENT, pb.Cancel): self._on_cancel,
             (CLIENT, pb.Receipt): self._on_receipt,
@@ -183,10 +188,14 @@ class MasterMachine(Machine):
         if job and isinstance(attempt := job.attempts.get(packet.header.attempt), StripedAttempt):
             self._step(job, lambda: attempt.on_served(sender, packet.header))
 
+    def _on_pieces(self, sender: str, packet: Packet) -> None:
+        self._intake.on_pieces(sender, self._keys.tagged(sender, packet))
+
     def _on_open(self, sender: str, packet: Packet) -> None:
         name = packet.header.job
         if name not in self.jobs and name not in self._records.endings:
-            (self._surveys if packet.header.dataset else self._intake).on_open(sender, packet)
+            entrance = self._surveys if packet.header.dataset else self._intake
+            entrance.on_open(sender, self._keys.tagged(sender, packet))
             return
         status = self._status(sender, name)
         if status.state == pb.Status.UNKNOWN:
@@ -262,6 +271,7 @@ class MasterMachine(Machine):
             jobs=[it for owner, it in active if self._may_see(sender, owner)]
             + ended[::-1][:_ENDINGS_LISTED],
             mismatches=self.pool.mismatches(self.effects.uptime),
+            members=self._surveys.members(),
         )
 
     def _on_cancel(self, sender: str, packet: Packet) -> None:

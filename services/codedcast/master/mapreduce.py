@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from codedcast.errors import InputError
+from codedcast.fields import Array
 from codedcast.master.holders import Placement
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.pool import Worker, link_rate, place
@@ -28,18 +29,24 @@ class MapReduceJob(Job[ShuffleAttempt]):
             unpack_layout(spec.mapreduce), redundancy=spec.mapreduce.redundancy or 1
         )
         self._asked.check(self.file_count)
+        self._losses, self._maps_once = 0, False
         if spec.scheme not in SHUFFLE_SCHEMES or len(self.functions) != 2:
             raise InputError("a MapReduce job needs a mapper, a reducer and a known scheme")
 
     def start_work(self, workers: list[Worker]) -> None:
         if self.spec.dataset:
-            self.holders.when_held(np.arange(self.file_count), self._start_on, self.on_failure)
+            self.holders.when_held(np.arange(self.file_count), self._start_on, self._fail)
         else:
             self._start(self._deal(workers))
+
+    def _fail(self, missing: Array) -> None:
+        self.end(self.holders.error_for(int(missing[0]), len(missing)))
 
     def _layout(self, workers: list[Worker]) -> Layout:
         """The layout that was asked for, with a redundancy if it had none."""
         given, twice = self.spec.mapreduce, replace(self._asked, redundancy=2)
+        if self._maps_once:
+            return replace(self._asked, redundancy=1)
         if given.redundancy or given.nodes < 3 or not twice.fits:
             return self._asked
         narrow = (link_rate(workers) or np.inf) < _NARROW_BYTES_PER_SECOND
@@ -76,12 +83,13 @@ class MapReduceJob(Job[ShuffleAttempt]):
         super().tick()
         if not (self.spec.dataset and self.dispatcher.has_unplaced(self)):
             return
-        if not all(self.holders.of(keys) for it in self.attempts.values() for keys in it.keys_of):
+        if not all(self.holders.of(keys) for it in self.attempts.values() for keys in it.held_by):
             self._start_again()
 
-    def _start_again(self) -> None:
+    def _start_again(self, maps_once: bool = False) -> None:
         """What was lost can't be made again as it was, so all the files are mapped anew."""
-        self.holders.count_loss()
+        self._losses = self.holders.count_loss(self._losses)
+        self._maps_once |= maps_once
         self.attempts.popitem()[1].close()
         if self.spec.dataset or self.workers():
             self.start_work(self.workers())

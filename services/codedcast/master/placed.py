@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 from scipy.sparse import csr_array
 
-from codedcast.errors import Error
 from codedcast.fields import CHECKED_INTEGERS, Array, Field
 from codedcast.master.balancing.attempt import BalancedAttempt, can_balance
 from codedcast.master.cohort import Cohort
@@ -30,6 +29,9 @@ class PlacedAttempt(SumAttempt):
     """For each transmission, the address of the worker that the plan gave it to."""
     may_code: bool
     """False where coding has failed a check for these users."""
+    losses: int
+    """How often these users have been planned for again, because a holder was lost."""
+    holders: Holders
 
     def tasks_for(
         self, shares: list[Share], *, repair: bool, only: dict[int, list[str]] | None = None
@@ -42,16 +44,16 @@ class PlacedAttempt(SumAttempt):
 
     def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
         task = super()._task(share, repair, only)
-        task.held = task.inputs
+        task.held = list(map(self.holders.files.__getitem__, share.files.tolist()))
         return task
 
     def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:
         shares = _shares(self.prepared, self.sender_of, np.array(sorted(lacked_by)))
         return self.tasks_for(shares, repair=True, only=lacked_by)
 
-    def is_held(self, holders: Holders) -> bool:
+    def is_held(self) -> bool:
         """Whether each unfinished task still has a worker that holds its files."""
-        return all(holders.of(task.held) for task in self._tasks)
+        return all(self.holders.of(task.held) for task in self._tasks)
 
 
 class BalancedPlacedAttempt(BalancedAttempt, PlacedAttempt):
@@ -96,6 +98,7 @@ class PlacedJob(SumJob):
         *,
         coded: bool,
         saved: bytes = b"",
+        losses: int = 0,
     ) -> None:
         demands = cohort.demands
         plain = "broadcast" if field is CHECKED_INTEGERS else "unicast"
@@ -126,18 +129,23 @@ class PlacedJob(SumJob):
             else:
                 attempt = PlacedAttempt(self, cohort, prepared, dtype, tries)
             attempt.sender_of, attempt.may_code = sender_of, coded
+            attempt.holders, attempt.losses = self.holders, losses
             self.attempts[attempt.id] = attempt
             attempt.start(shares)
 
-        def fail(error: Error, file: int) -> None:
-            self.with_file(file, error)
-            needs = cohort.needs(file)
-            if not (self.keeps_going and needs.any()):
-                self.end(error)
+        def fail(missing: Array) -> None:
+            lacked = csr_array(demands[:, missing])
+            lacks = np.diff(lacked.indptr) > 0
+            if not (self.keeps_going and lacks.any()):
+                self.end(self.holders.error_for(int(missing[0]), len(missing)))
                 return
-            if not needs.all():
-                self._place(cohort.select(~needs), field, dtype, tries, coded=coded)
-            self.fail_users(cohort.users[needs].tolist(), error)
+            if not lacks.all():
+                self._place(cohort.select(~lacks), field, dtype, tries, coded=coded, losses=losses)
+            # Each user hears of its own files only.
+            for row in np.flatnonzero(lacks).tolist():
+                own = missing[lacked.indices[lacked.indptr[row] : lacked.indptr[row + 1]]]
+                error = self.holders.error_for(int(own[0]), len(own))
+                self.fail_users([int(cohort.users[row])], error)
 
         # With no weights at all, the first file is evaluated to learn the shape of the zeros.
         self.holders.when_held(
@@ -149,15 +157,15 @@ class PlacedJob(SumJob):
     def tick(self) -> None:
         super().tick()
         for attempt in list(self.attempts.values()) if self.dispatcher.has_unplaced(self) else ():
-            if isinstance(attempt, PlacedAttempt) and not attempt.is_held(self.holders):
+            if isinstance(attempt, PlacedAttempt) and not attempt.is_held():
                 self._start_again(attempt)
 
     def _start_again(self, attempt: PlacedAttempt) -> None:
-        self.holders.count_loss()
+        losses = self.holders.count_loss(attempt.losses)
         cohort, field = attempt.cohort.select(attempt.unfinished), attempt.prepared.field
         attempt.leave_out(attempt.unfinished.copy())
         dtype, tries = attempt.evidence.dtype, attempt.tries or 1
-        self._place(cohort, field, dtype, tries, coded=attempt.may_code)
+        self._place(cohort, field, dtype, tries, coded=attempt.may_code, losses=losses)
 
 
 class PlacedHostedJob(PlacedJob, HostedJob):

@@ -33,7 +33,9 @@ class Worker:
     shipped: dict[bytes, int] = field(default_factory=dict)
     """The serial at which each file that may still be on its way was sent."""
     datasets: dict[str, frozenset[bytes]] = field(default_factory=dict)
-    """The keys of its files in each dataset that it has listed."""
+    """Its files in each dataset of which it is a member, once it has listed them."""
+    memberships: set[str] = field(default_factory=set)
+    """The datasets of which it is a member, even if it has not listed them yet."""
     faulted: float | None = None
     """When it last failed a task through a fault of its own, if that was recently."""
     silent: bool = False
@@ -59,8 +61,11 @@ class Worker:
             for it in functions
         )
 
-    def holds(self, dataset: str, keys: Sequence[bytes]) -> bool:
-        return not keys or self.datasets.get(dataset, frozenset()).issuperset(keys)
+    def holds(self, dataset: str, files: Sequence[bytes]) -> bool:
+        """Even a task that reads no file is only for members, since it gets what others mapped."""
+        return not dataset or (
+            dataset in self.datasets and self.datasets[dataset].issuperset(files)
+        )
 
     def remember(self, files: Iterable[bytes]) -> None:
         if len(self.files) > _MOST_REMEMBERED_FILES:
@@ -131,6 +136,22 @@ class Pool:
                     "Restart them with the same code, as `make up MODULE=...` does"
                 ), False
         return f"no one worker has all of {', '.join(it.name for it in functions)}", True
+
+
+def disagreement(functions: Sequence[pb.Function], workers: Sequence[Worker]) -> str:
+    """Why these workers can't settle the version of a function that a job names without one."""
+    for function in functions:
+        found = {worker.versions.get(function.name, ""): worker.address for worker in workers}
+        if len(found) > 1 and not function.version:
+            each = (
+                f"{label_of(worker)} has {version}" for version, worker in sorted(found.items())
+            )
+            return (
+                f"version mismatch: the workers disagree on {function.name}, since worker "
+                f"{' and worker '.join(each)}. Stop the old ones, or run the job where its module "
+                "can be imported, so that it names its version"
+            )
+    return ""
 
 
 def link_rate(workers: Iterable[Worker]) -> float | None:

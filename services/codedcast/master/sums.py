@@ -13,7 +13,7 @@ from codedcast.master.cohort import Cohort
 from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.job import Job, Scheduling
 from codedcast.master.mixes import SumAttempt
-from codedcast.master.outputs import output_keys
+from codedcast.master.outputs import output_names
 from codedcast.master.plans import Measurement, PlanCache
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.striping.attempt import StripedAttempt
@@ -85,7 +85,7 @@ class SumJob(Job[SumAttempt]):
 
     def measured(self, measurement: Measurement) -> None:
         # Outputs from the cache say nothing about what the function costs.
-        if not (self._output_keys and self._cost_key in self._plans.measurements):
+        if not (self._output_names and self._cost_key in self._plans.measurements):
             self._plans.measurements[self._cost_key] = measurement
             self._plans.measurements[self._cost_key, self.spec.params] = measurement
 
@@ -103,16 +103,16 @@ class SumJob(Job[SumAttempt]):
         assign = pb.Assign(function=function, params=self.spec.params, inputs=keys, mix=mix)
         if self.spec.file_params:
             assign.file_params.extend(map(self.spec.file_params.__getitem__, files.tolist()))
-        if self._output_keys:
-            assign.outputs.extend(map(self._output_keys.__getitem__, files.tolist()))
+        if self._output_names:
+            assign.outputs.extend(map(self._output_names.__getitem__, files.tolist()))
         return assign, keys
 
     @functools.cached_property
-    def _output_keys(self) -> list[bytes]:
+    def _output_names(self) -> list[bytes]:
         """Empty with no cache. A function with no version might have changed unnoticed."""
         linear, versioned = self.spec.linear, self.functions and self.functions[0].version
         keeps = linear.cache and versioned and not linear.bundling.files
-        return output_keys(self.functions[0], self.files, self.spec) if keeps else []
+        return output_names(self.owner, self.functions[0], self.spec) if keeps else []
 
     def serve(self, cohort: Cohort) -> None:
         parts = cohort.by_kind_of_weight()

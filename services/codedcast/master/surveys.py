@@ -1,7 +1,7 @@
 """Hold back a job on a dataset until the workers have said which files they have."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from cachetools import LRUCache
 from codedcast.data.datasets import NEEDS_FUNCTION, check_dataset_name
 from codedcast.data.names import listed
 from codedcast.errors import Error, InputError, JobError, JobTimeoutError
-from codedcast.master.listings import Listing, choose_files
+from codedcast.master.listings import Listing, UnheldError, choose_files
+from codedcast.master.members import Member, Members, Names, describe, identity_of
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.records import Records, failed_status
 from codedcast.runtime.machine import Effects, Retry, outcome_of
@@ -19,6 +20,7 @@ from codedcast.wire.addresses import label_of, owner_of
 from codedcast.wire.blobs import content_key
 from codedcast.wire.limits import check_open, check_room_for_job
 from codedcast.wire.packet import MalformedError, Packet
+from codedcast.wire.problems import to_problem
 
 _MOST_INLINE_FILES = 2000
 _REMEMBERED_JOBS = 64
@@ -30,13 +32,14 @@ class _Holder:
     """What the master knows of one worker's copy of one dataset."""
 
     worker: Worker
-    since: float
     retry: Retry
     asked: int = 0
     answered: int = 0
     """The serials of the latest survey, and of the latest that the worker has answered."""
     listing: Listing | None = None
     digest: bytes = b""
+    last_names: Names = frozenset()
+    """Those of its latest listing that was not empty."""
 
 
 @dataclass
@@ -60,11 +63,14 @@ class Surveys:
         records: Records,
         serials: Iterator[int],
         take_in: Callable[[str, Packet], None],
+        operators: Collection[str],
     ) -> None:
         """`take_in` gets each `Open` once its files have been filled in."""
         self._effects, self._pool, self._records = effects, pool, records
         self._serials, self._take_in = serials, take_in
+        self._operators, self._members = operators, Members(records, operators)
         self._holders: dict[str, dict[str, _Holder]] = {}
+        """By dataset and address, the running workers that are members."""
         self._pending: dict[str, _Pending] = {}
         # A client sends its `Open` again after it has uploaded the params.
         self._chosen: LRUCache[tuple[str, str], Files] = LRUCache(_REMEMBERED_JOBS)
@@ -95,40 +101,93 @@ class Surveys:
             except ValueError as error:
                 raise MalformedError("a listing's names and keys do not match") from error
             holder.digest = answer.digest
-            holder.worker.datasets[answer.dataset] = frozenset(holder.listing.keys.values())
+            holder.worker.datasets[answer.dataset] = holder.listing.holdings()
+            self._note_files(answer.dataset, holder, holder.listing.file_names)
         if answer.digest == holder.digest:
             holder.answered = answer.serial
             self._advance_all()
 
+    def _note_files(self, dataset: str, holder: _Holder, names: Names) -> None:
+        identity = identity_of(holder.worker)
+        siblings = (
+            other.last_names
+            for other in self._holders[dataset].values()
+            if other is not holder and identity_of(other.worker) == identity
+        )
+        member = self._members.of(holder.worker, dataset)
+        self._members.note_listing(member, holder.last_names, names, siblings)
+        holder.last_names = names or holder.last_names
+
+    def on_change(self, sender: str, packet: Packet) -> None:
+        """The answer waits until the change has been saved."""
+        answer = pb.MemberChanged(serial=packet.header.serial)
+        try:
+            if owner_of(sender) not in self._operators:
+                raise InputError(
+                    "only an operator may add or remove members: use the master's own login, or "
+                    "one that it was given with --trust"
+                )
+            self._members.change(packet.header, self._waiting_members())
+        except InputError as error:
+            answer.problem.CopyFrom(to_problem(error))
+        self._find_holders()
+        self._records.write(lambda: None, lambda: self._effects.send(sender, answer))
+
+    def _offers(self) -> Iterator[tuple[Worker, Member]]:
+        for worker in self._pool.workers.values():
+            for offer in worker.heartbeat.datasets:
+                yield worker, self._members.of(worker, offer.name)
+
+    def _waiting_members(self) -> list[Member]:
+        waiting = (member for _, member in self._offers() if member.state == pb.Member.WAITING)
+        return list({(member.dataset, str(member)): member for member in waiting}.values())
+
+    def members(self) -> Iterator[pb.Member]:
+        present = {(member.dataset, str(member)) for _, member in self._offers()}
+        held: dict[str, Names] = {}
+        for dataset in self._holders:
+            listings = (holder.listing for holder in self._live(dataset) if holder.listing)
+            held[dataset] = frozenset[str]().union(*(listing.keys for listing in listings))
+        for member in *self._members, *self._waiting_members():
+            described, files = describe(member), member.remembered
+            described.present = (member.dataset, str(member)) in present
+            described.files, described.unheld = (
+                len(files),
+                len(files.difference(held.get(member.dataset, ()))),
+            )
+            yield described
+
     def tick(self) -> None:
         """New holders are surveyed at once, so that the jobs that are running can use them."""
         self._find_holders()
-        for dataset, holders in list(self._holders.items()):
-            live = self._live(dataset)
-            for holder in live:
+        for dataset in self._holders:
+            for holder in self._live(dataset):
                 if holder.answered < holder.asked and holder.retry.is_due():
                     self._send_survey(dataset, holder)
-            for address, holder in list(holders.items()):
-                if address not in self._pool.workers and _is_replaced(holder, live):
-                    del holders[address]
-            if not holders:
-                del self._holders[dataset]
         self._advance_all()
 
     def _find_holders(self) -> None:
-        for address, worker in self._pool.workers.items():
-            for offer in worker.heartbeat.datasets:
-                holders = self._holders.setdefault(offer.name, {})
-                if address not in holders or holders[address].worker is not worker:
-                    holders[address] = _Holder(worker, self._effects.uptime, Retry(self._effects))
-                    self._ask(offer.name, holders[address], next(self._serials))
-
-    def _is_live(self, holder: _Holder) -> bool:
-        worker = holder.worker
-        return self._pool.workers.get(worker.address) is worker and not worker.heartbeat.leaving
+        earlier, self._holders = self._holders, {}
+        for worker, member in self._offers():
+            dataset = member.dataset
+            if member.state != pb.Member.ADDED:
+                worker.memberships.discard(dataset)
+                worker.datasets.pop(dataset, None)
+                continue
+            holder = earlier.get(dataset, {}).get(worker.address)
+            if holder is None or holder.worker is not worker:
+                holder = _Holder(worker, Retry(self._effects))
+                worker.memberships.add(dataset)
+                self._ask(dataset, holder, next(self._serials))
+            self._holders.setdefault(dataset, {})[worker.address] = holder
 
     def _live(self, dataset: str) -> list[_Holder]:
-        return list(filter(self._is_live, self._holders.get(dataset, {}).values()))
+        return [
+            holder
+            for address, holder in self._holders.get(dataset, {}).items()
+            if self._pool.workers.get(address) is holder.worker
+            and not holder.worker.heartbeat.leaving
+        ]
 
     def _ask(self, dataset: str, holder: _Holder, serial: int) -> None:
         holder.asked = serial
@@ -175,30 +234,40 @@ class Surveys:
             )
         live = self._live(spec.dataset)
         if not live and not self._may_wait(pending):
-            known = [name for name in self._holders if self._live(name)]
-            files = f", so none holds {listed(spec.file_names[:])}" if spec.file_names else ""
-            raise InputError(
-                f"no running worker offers dataset {spec.dataset!r}{files}; they offer "
-                f"{listed(known) or 'none'}. Start one with `--data {spec.dataset}=FOLDER`"
-            )
+            raise self._nobody_offers(spec)
+        if self._members.unsaved and self._records.fault:
+            # A master that restarted now would not know of some files, and would not miss them.
+            if uptime - pending.since > self._effects.settings.outage:
+                fault = self._records.fault
+                raise JobError(f"the master can't keep the datasets' members on its disk: {fault}")
+            return
         answered = all(holder.answered >= pending.serial for holder in live)
         if pending.choosing or not (live and answered) or uptime < self._pool.complete_from:
             return
         pending.choosing = True
-        holders = self._holders[spec.dataset].values()
         listings = [it.listing for it in live if it.listing]
-        gone = [it for it in holders if not self._is_live(it) and not _is_replaced(it, live)]
-        work = functools.partial(
-            choose_files, spec, listings, [it.listing for it in gone if it.listing]
-        )
+        members = self._members.added(spec.dataset)
+        work = functools.partial(choose_files, spec, listings, members)
 
         def finish(chosen: Future[Files]) -> None:
             self._run_or_refuse(pending, functools.partial(self._finish, chosen))
 
-        if sum(len(it.keys) for it in listings) > _MOST_INLINE_FILES:
+        if sum(len(member.files) + len(member.stranded) for member in members) > _MOST_INLINE_FILES:
             self._effects.compute(work, finish)
         else:
             finish(outcome_of(work))
+
+    def _nobody_offers(self, spec: pb.Open) -> InputError:
+        known = [name for name in self._holders if self._live(name)]
+        files = f", so none holds {listed(spec.file_names[:])}" if spec.file_names else ""
+        outside = {str(member) for _, member in self._offers() if member.dataset == spec.dataset}
+        remedy = f"Start one with `--data {spec.dataset}=FOLDER`"
+        if outside:
+            remedy = f"An operator can add {listed(sorted(outside))} with `codedcast datasets add`"
+        return InputError(
+            f"no running worker offers dataset {spec.dataset!r}{files}; they offer "
+            f"{listed(known) or 'none'}. {remedy}"
+        )
 
     def _may_wait(self, pending: _Pending) -> bool:
         """Whether there is still time for a holder to start, or to reach a new master."""
@@ -208,6 +277,8 @@ class Surveys:
     def _finish(self, chosen: Future[Files], pending: _Pending) -> None:
         spec: pb.Open = pending.opening.header
         pending.choosing = False
+        if isinstance(chosen.exception(), UnheldError) and self._may_wait(pending):
+            return
         filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
         # A job that an earlier master began must go on with the same files.
         if spec.dataset_digest and not (
@@ -221,21 +292,6 @@ class Surveys:
         del self._pending[spec.job]
         if filled:
             self._take_in(pending.client, filled)
-
-
-def _is_replaced(departed: _Holder, live: list[_Holder]) -> bool:
-    """Whether jobs should stop missing the files of a holder that has gone.
-
-    That is so once others have all its files, a newer holder has some, or all holders are newer.
-    """
-    newer = [it for it in live if it.since >= departed.worker.heard]
-    if not departed.listing or len(newer) == len(live):
-        return True
-    names = departed.listing.keys.keys()
-    others = [it.listing.keys for it in live if it.listing]
-    if all(any(name in keys for keys in others) for name in names):
-        return True
-    return any(it.listing and not names.isdisjoint(it.listing.keys) for it in newer)
 
 
 def _filled(opening: Packet, names: list[str], keys: list[bytes]) -> Packet:

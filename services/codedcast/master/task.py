@@ -24,6 +24,10 @@ class Owner(Protocol):
     spec: pb.Open
     functions: Sequence[pb.Function]
 
+    @property
+    def streams(self) -> Array:
+        """For each file, the number of its random stream."""
+
     def add_counts(self, counts: pb.Counts) -> None:
         """Add what a worker has counted to the report. That also shows progress."""
 
@@ -65,13 +69,15 @@ class Task:
     on_pace: Callable[[Worker, pb.Pace, int], None] | None = None
     """Is told each pace that a worker reports, and how many files it has evaluated."""
     held: Sequence[bytes] = ()
-    """The keys of the files of the job's dataset that its worker must hold."""
+    """The files of the job's dataset that its worker must hold, as `Holders.files` has them."""
 
     def label(self, number: int) -> None:
         """Fill in the parts of its Assign that all kinds of task have."""
         self.assign.task, self.assign.job = number, self.job.id
         if self.files is not None:
-            self.assign.streams.CopyFrom(pack_vector(np.asarray(self.files, np.uint32)))
+            self.assign.streams.CopyFrom(
+                pack_vector(self.job.streams[np.asarray(self.files, np.intp)])
+            )
 
     def fail(self, problem: pb.Problem, culprit: int | None, worker: Worker) -> None:
         """Tell the job that this task has failed for good, last on this worker."""

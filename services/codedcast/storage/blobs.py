@@ -1,5 +1,6 @@
 """Where a node keeps blobs: small ones in memory, large ones in files."""
 
+import heapq
 import io
 import itertools
 import mmap
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from codedcast.wire.arrays import zeroed
+from codedcast.wire.blobs import content_key, digest_in
 from codedcast.wire.packet import Buffer, MalformedError, Packet
 
 Stored = Buffer | Path
@@ -31,13 +33,27 @@ def read(stored: Stored) -> Buffer:
 
 @dataclass
 class _Partial:
-    """A large blob whose pieces are still arriving."""
+    """A large blob whose pieces are still arriving. Several senders may cut it in other places."""
 
     content: memoryview | Path
     size: int
-    touched: float
-    stretches: dict[int, int] = field(default_factory=dict)
-    received: int = 0
+    digest: bytes
+    touched: float = 0.0
+    reached: int = 0
+    """All the bytes before this one have arrived."""
+    beyond: list[tuple[int, int]] = field(default_factory=list)
+    """A heap with the start and the stop of each piece that lies past a gap."""
+
+    def write(self, offset: int, data: Buffer) -> None:
+        if isinstance(self.content, Path):
+            with self.content.open("r+b" if self.reached or self.beyond else "wb") as file:
+                file.seek(offset)
+                file.write(data)
+        else:
+            self.content[offset : offset + len(data)] = data
+        heapq.heappush(self.beyond, (offset, offset + len(data)))
+        while self.beyond and self.beyond[0][0] <= self.reached:
+            self.reached = max(self.reached, heapq.heappop(self.beyond)[1])
 
 
 @dataclass(eq=False)
@@ -53,8 +69,11 @@ class BlobStore:
     Past the budget, the least recently used blobs go first.
     """
 
-    def __init__(self, directory: Path | None = None, budget: int = DEFAULT_BUDGET) -> None:
-        self._directory = directory
+    def __init__(
+        self, directory: Path | None = None, budget: int = DEFAULT_BUDGET, *, checks: bool = True
+    ) -> None:
+        """Only blobs that never leave one process can do without `checks` of their digests."""
+        self._directory, self._checks = directory, checks
         self._budget = budget
         self._blobs: dict[bytes, Stored] = {}
         self._sizes: dict[bytes, int] = {}
@@ -94,6 +113,7 @@ class BlobStore:
         """Take in a `Pieces` message, and return the keys of the blobs that it completes."""
         header, keys = packet.header, list(packet.header.keys)
         parts = _unpack(packet)
+        digests = dict(zip(keys, header.digests or map(digest_in, keys), strict=True))
         if header.job:
             self.keep_for(header.job, keys)
         for gathering in filter(None, set(map(self._gathering.get, keys))):
@@ -105,17 +125,14 @@ class BlobStore:
                 del whole[key]
         else:
             for key, size, data in zip(keys, header.sizes, parts, strict=True):
-                stored = (
-                    None if key in self else self._assemble(key, size, header.offset, data, now)
-                )
-                if stored is not None:
-                    whole[key] = stored
-        self._check(whole)
+                if key not in self and key not in whole:
+                    stored = self._assemble(key, (size, digests[key]), header.offset, data, now)
+                    whole |= {} if stored is None else {key: stored}
+        self._drop_partials(self._partials.keys() & whole.keys())
+        if self._checks:
+            _check(whole, digests)
         self.insert(whole, now)
         return list(whole)
-
-    def _check(self, blobs: dict[bytes, Stored]) -> None:
-        """A subclass may refuse blobs that have just been completed."""
 
     def insert(self, blobs: dict[bytes, Stored], now: float) -> None:
         sizes = [it.stat().st_size if isinstance(it, Path) else len(it) for it in blobs.values()]
@@ -129,32 +146,30 @@ class BlobStore:
         return self._directory is None or self._in_memory + size <= _MEMORY_BUDGET
 
     def _assemble(
-        self, key: bytes, size: int, offset: int, data: Buffer, now: float
+        self, key: bytes, identity: tuple[int, bytes], offset: int, data: Buffer, now: float
     ) -> Stored | None:
+        """`identity` is the size and the digest that this piece's sender gives for the blob."""
+        size, digest = identity
         small = size <= _LARGEST_IN_MEMORY and self._has_room_for(size)
         directory = None if small or not size else self._directory
         if len(data) == size and directory is None:
             return data if isinstance(data, bytes) else data.toreadonly()
-        if key not in self._partials:
+        partial = self._partials.get(key)
+        if partial is None or (partial.size, partial.digest) != identity:
+            self._drop_partials([key])
             content = directory / f"{key.hex()}.new" if directory else zeroed(size)
-            self._partials[key] = _Partial(content, size, now)
-        partial = self._partials[key]
+            partial = self._partials[key] = _Partial(content, size, digest)
         partial.touched = now
-        if offset in partial.stretches or offset + len(data) > partial.size:
+        partial.write(offset, data)
+        if partial.reached < size:
             return None
-        if isinstance(partial.content, Path):
-            with partial.content.open("r+b" if partial.stretches else "wb") as file:
-                file.seek(offset)
-                file.write(data)
-        else:
-            partial.content[offset : offset + len(data)] = data
-        partial.stretches[offset] = len(data)
-        partial.received += len(data)
-        if partial.received < partial.size:
-            return None
-        del self._partials[key]
-        content = partial.content
+        content = self._partials.pop(key).content
         return content if isinstance(content, Path) else content.toreadonly()
+
+    def _drop_partials(self, keys: Iterable[bytes]) -> None:
+        for key in keys:
+            if partial := self._partials.pop(key, None):
+                delete(partial.content)
 
     def keep_for(self, job: str, keys: Iterable[bytes]) -> None:
         self.jobs.setdefault(job, set()).update(keys)
@@ -192,9 +207,8 @@ class BlobStore:
         self._directory.mkdir(0o700, parents=True, exist_ok=True)
 
     def remove(self, keys: Collection[bytes]) -> None:
+        self._drop_partials(keys)
         for key in keys:
-            if partial := self._partials.pop(key, None):
-                delete(partial.content)
             if key in self._blobs:
                 stored, size = self._blobs.pop(key), self._sizes.pop(key)
                 del self._used[key]
@@ -203,8 +217,18 @@ class BlobStore:
                 delete(stored)
 
 
+def _check(blobs: dict[bytes, Stored], digests: dict[bytes, bytes]) -> None:
+    """Blobs that are refused are simply lacking, so they are sent or made again."""
+    if any(content_key(read(stored)) != digests[key] for key, stored in blobs.items()):
+        for stored in blobs.values():
+            delete(stored)
+        raise MalformedError("a blob does not match its digest")
+
+
 def _unpack(packet: Packet) -> Sequence[Buffer]:
     count, sizes, payload = len(packet.header.keys), list(packet.header.sizes), packet.payload
+    if len(packet.header.digests) not in (0, count):
+        raise MalformedError("pieces do not match their digests")
     if count == len(sizes) == 1 and packet.header.offset + len(payload) <= sizes[0]:
         return [payload]
     if count != len(sizes) or count == 1 or sum(sizes) != len(payload):

@@ -1,4 +1,4 @@
-"""The jobs that outlive the master, in SQLite."""
+"""The jobs and the datasets' members that outlive the master, in SQLite."""
 
 import re
 import sqlite3
@@ -10,17 +10,25 @@ from typing import NamedTuple
 from codedcast.errors import InputError
 from codedcast.wire import pb
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEPT_JOBS = 1000
 
-_SCHEMA = f"""
+_SCHEMA_2 = """
 BEGIN;
 CREATE TABLE open_jobs (id TEXT PRIMARY KEY, client TEXT, spec BLOB);
 CREATE TABLE demands (job TEXT, user INTEGER, demand BLOB, PRIMARY KEY (job, user));
 CREATE TABLE settled (job TEXT, user INTEGER, problem BLOB, PRIMARY KEY (job, user));
 CREATE TABLE ended_jobs (number INTEGER PRIMARY KEY, id TEXT UNIQUE, owner TEXT, status BLOB);
 CREATE TABLE small_files (key BLOB PRIMARY KEY, content BLOB);
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 2;
+COMMIT;
+"""
+_FROM_2_TO_3 = """
+BEGIN;
+CREATE TABLE members (
+    dataset TEXT, account TEXT, name TEXT, member BLOB, PRIMARY KEY (dataset, account, name)
+);
+PRAGMA user_version = 3;
 COMMIT;
 """
 
@@ -49,9 +57,11 @@ class Journal:
             if path:
                 self.database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
             if not version:
-                self.database.executescript(_SCHEMA)
+                self.database.executescript(_SCHEMA_2)
             elif version == 1:
                 self._migrate_from_1()
+            if version < 3:
+                self.database.executescript(_FROM_2_TO_3)
         except sqlite3.Error as error:
             raise InputError(f"can't open the master's state in {path}: {error}") from error
 
@@ -96,6 +106,15 @@ class Journal:
                 (status.job, owner, status.SerializeToString()),
             ).lastrowid
             database.execute("DELETE FROM ended_jobs WHERE number <= ? - ?", (number, KEPT_JOBS))
+
+    def save_member(self, saved: pb.SavedMember) -> None:
+        member = saved.member
+        row = member.dataset, member.account, member.name, saved.SerializeToString()
+        self._write("REPLACE INTO members VALUES (?, ?, ?, ?)", *row)
+
+    def members(self) -> Iterator[pb.SavedMember]:
+        rows = self.database.execute("SELECT member FROM members")
+        return (pb.SavedMember.FromString(saved) for (saved,) in rows)
 
     def endings(self) -> Iterator[tuple[str, pb.Status]]:
         """The owner and status of each ended job, oldest first."""

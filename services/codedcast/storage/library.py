@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore, Stored, delete, read
+from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore, Stored, read
 from codedcast.storage.journal import Journal
 from codedcast.storage.results import sync_file, sync_folder
-from codedcast.wire.blobs import content_key
-from codedcast.wire.packet import Buffer, MalformedError, Packet
+from codedcast.wire.blobs import content_key, digest_in
+from codedcast.wire.packet import Buffer, Packet
 
 # By this age Linux has written a file out by itself, so that syncing it takes no time.
 _SETTLING_SECONDS = 40
@@ -22,7 +22,7 @@ Arrivals = dict[bytes, tuple[Stored, float]]
 def intact_content(key: bytes, stored: Stored) -> Buffer | None:
     """None if the file is gone, or is not what its key says."""
     with contextlib.suppress(OSError):
-        if content_key(content := read(stored)) == key:
+        if content_key(content := read(stored)) == digest_in(key):
             return content
     return None
 
@@ -47,12 +47,6 @@ class DurableStore(BlobStore):
                 path.unlink()
             else:
                 self.insert({bytes.fromhex(path.name): path}, 0)
-
-    def _check(self, blobs: dict[bytes, Stored]) -> None:
-        if list(map(content_key, map(read, blobs.values()))) != list(blobs):
-            for stored in blobs.values():
-                delete(stored)
-            raise MalformedError("a file does not match its key")
 
     def add(self, packet: Packet, now: float) -> list[bytes]:
         keys = super().add(packet, now)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from codedcast.errors import InputError
 from codedcast.wire import pb, values
-from codedcast.wire.blobs import Blob, pieces
+from codedcast.wire.blobs import Blob, content_key, name_in, pieces
 from codedcast.wire.packet import Packet
 
 _BATCH_BYTES = 1 << 16
@@ -25,7 +25,7 @@ class OutputKeeper:
             raise InputError(
                 f"with cache=True, outputs go from worker to worker: {error}"
             ) from None
-        self._blobs.append(Blob(self._assign.outputs[position], blob))
+        self._blobs.append(Blob(name_in(self._assign.outputs[position]) + content_key(blob), blob))
         self._bytes += len(blob)
         if self._bytes >= _BATCH_BYTES:
             self.flush()

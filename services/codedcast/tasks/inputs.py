@@ -26,6 +26,11 @@ def read_blob(stored: Stored) -> Buffer:
         raise WorkerFaultError(f"the worker can't read its copy of a file: {error}") from None
 
 
+def reads_dataset(assign: pb.Assign) -> bool:
+    """Whether the task's inputs are a dataset's files, and not blobs."""
+    return bool(assign.dataset) and assign.WhichOneof("work") in ("mix", "map")
+
+
 class FileReader:
     """Reads one task's files in order. Each is a fresh copy, which a call may change."""
 
@@ -42,9 +47,8 @@ class FileReader:
     def _decode(self, start: int, position: int) -> Any:
         try:
             blob = read_blob(self._inputs[start + position])
-            return (
-                read_reference(blob) if self._assign.dataset and not start else values.decode(blob)
-            )
+            is_reference = not start and reads_dataset(self._assign)
+            return read_reference(blob) if is_reference else values.decode(blob)
         except Exception:
             self._blame(position)
             raise

@@ -27,11 +27,14 @@ def escape(name: str) -> str:
     return escaped
 
 
-def fresh_address(role: str, login: str) -> str:
-    """An address that no other process has had. A user's login is its name."""
+def fresh_address(role: str, login: str, label: str | None = None) -> str:
+    """An address that no other process has had. A user's login is its name.
+
+    It shows the `label` of a process that has one, and otherwise the host.
+    """
     if role == USER:  # Its queue's name leaves no room for a host beside the longest name.
         return f"{role}.{escape(login)}.{secrets.token_hex(4)}"
-    host = escape(socket.gethostname()[-24:] or "host")
+    host = escape(label or socket.gethostname()[-24:] or "host")
     return f"{role}.{escape(login)}.{host}-{secrets.token_hex(4)}"
 
 

@@ -1,4 +1,8 @@
-"""Blobs are named byte strings: files, and the values and multicasts of a MapReduce job."""
+"""Blobs are named byte strings: files, outputs, and the values and multicasts of MapReduce.
+
+A blob's key ends with the digest of its contents, so whoever receives it can check it. Only a
+multicast is named before it is made, and its digest travels beside its key.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -16,6 +20,15 @@ _HASHED_AT_ONCE = 4 << 20
 
 def content_key(data: Buffer) -> bytes:
     return blake3(data).digest(KEY_BYTES)
+
+
+def digest_in(key: bytes) -> bytes:
+    return key[-KEY_BYTES:]
+
+
+def name_in(key: bytes) -> bytes:
+    """What a cached output was computed from."""
+    return key[:KEY_BYTES]
 
 
 def with_params(keys: Iterable[bytes], work: pb.Open | pb.Assign) -> list[bytes]:
@@ -81,17 +94,21 @@ def pieces(blobs: Iterable[Blob], piece_bytes: int, job: str = "") -> Iterator[P
             keys=keys,
             sizes=list(map(len, contents)),
             transmissions=list(filter(None, transmissions)),
+            digests=[digests[key] for key in keys] if transmissions[0] else (),
             offset=offset,
             job=job,
         )
         return Packet(header, payload)
 
+    digests: dict[bytes, bytes] = {}
     small: list[Blob] = []
     contents: list[Buffer] = []
     held, enough = 0, piece_bytes // 2
     large = min(enough, 1 << 16)
     for blob in blobs:
         data, size = blob.data, len(blob.data)
+        if blob.transmissions:
+            digests[blob.key] = key_of(data)
         if size >= large:
             parts = data.cut(piece_bytes) if isinstance(data, Streamed) else cut(data, piece_bytes)
             for number, part in enumerate(parts):

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import secrets
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class OfferedDatasets:
         modules: Collection[str] | None,
     ) -> None:
         self._effects, self._modules = effects, modules
+        self._secret = secrets.token_bytes(32)
         self._states = {name: _State(source) for name, source in sources.items()}
 
     def start(self) -> None:
@@ -95,7 +97,7 @@ class OfferedDatasets:
     def refusal(self, assign: pb.Assign) -> pb.Problem | None:
         """Only a function that the worker's owner chose may read a dataset."""
         module = assign.function.name.partition(":")[0]
-        if not module or assign.WhichOneof("work") not in ("mix", "map"):
+        if not module:
             return to_problem(InputError(NEEDS_FUNCTION))
         # A worker has some of the examples whether or not its owner asked for them.
         chosen = self._modules is None or module in self._modules
@@ -103,6 +105,17 @@ class OfferedDatasets:
             text = f"an example may read a dataset only on workers started with --module {module}"
             return to_problem(InputError(text))
         return None
+
+    def with_own_seed(self, assign: pb.Assign) -> pb.Assign:
+        """The task with a seed that only this worker knows, so that nobody can repeat its noise.
+
+        The job's tasks all get the same one here, so a repair gives the outputs that were lost.
+        """
+        own, function = pb.Assign(), assign.function
+        own.CopyFrom(assign)
+        job = repr((assign.job, function.name, function.seed, assign.params)).encode()
+        own.function.seed = content_key(self._secret + job)
+        return own
 
     def references(self, assign: pb.Assign) -> list[bytes]:
         """What a task needs to read each of its files. It is empty for one that is now gone."""

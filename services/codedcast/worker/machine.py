@@ -17,6 +17,7 @@ from codedcast.runtime.settings import Settings
 from codedcast.storage.blobs import BlobStore
 from codedcast.storage.datasets import DatasetSource
 from codedcast.tasks.context import Emission, Progress, Run, files_in
+from codedcast.tasks.inputs import reads_dataset
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER, WORKER
@@ -27,7 +28,7 @@ from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
 from codedcast.wire.problems import to_problem
 from codedcast.worker.datasets import OfferedDatasets
-from codedcast.worker.fetching import Fetcher
+from codedcast.worker.outputs import CachedOutputs
 from codedcast.worker.slots import SlotRequest, next_to_start
 from codedcast.worker.stripes import HeldMixes
 
@@ -65,7 +66,7 @@ class _Held:
     serial: int
     request: SlotRequest
     outputs: list[bytes]
-    """The cached outputs that it uses, or may use if it has not started."""
+    """The cached outputs that it has used or made, or may use if it has not started."""
     fetched: list[bytes]
     sent: pb.Counts = field(default_factory=pb.Counts)
     running: bool = False
@@ -83,6 +84,7 @@ class WorkerMachine(Machine):
         slots: int,
         datasets: Mapping[str, DatasetSource] | None = None,
         modules: Collection[str] | None = None,
+        name: str = "",
     ) -> None:
         """With no `functions`, it runs its caller's. `modules` are those that its owner named."""
         super().__init__(settings, meter)
@@ -95,10 +97,10 @@ class WorkerMachine(Machine):
         self._outcomes: FIFOCache[int, Packet] = FIFOCache(_REMEMBERED_OUTCOMES)
         self._unstored: FIFOCache[bytes, pb.Problem] = FIFOCache(_REMEMBERED_FAULTS)
         """The blobs that could not be written, until a task has been refused for them."""
-        self._fetcher = Fetcher(self.effects, store)
+        self._cache = CachedOutputs(self.effects, store)
         self._datasets = OfferedDatasets(self.effects, datasets or {}, modules)
         self._heartbeat_timer = Every(self.effects, settings.heartbeat)
-        self._leaving = False
+        self._name, self._leaving = name, False
         self.mixes = HeldMixes(self.effects)
         self.events |= {
             Tick: self._on_tick,
@@ -114,7 +116,7 @@ class WorkerMachine(Machine):
             (MASTER, pb.Trim): self._on_trim,
             (MASTER, pb.Pieces): self._on_pieces,
             (WORKER, pb.Pieces): self._on_pieces,
-            (WORKER, pb.Need): self._fetcher.on_need,
+            (WORKER, pb.Need): self._cache.on_need,
             (WORKER, pb.Supplied): self._on_supplied,
         }
 
@@ -125,7 +127,7 @@ class WorkerMachine(Machine):
         if self._heartbeat_timer.is_due():
             self._send_heartbeat()
             self._maintain(lambda: self._store.tidy(self.effects.now, self._blobs_in_use()))
-        self._fetcher.expire()
+        self._cache.expire()
         self._start_waiting(None)
 
     def _blobs_in_use(self) -> list[list[bytes]]:
@@ -147,6 +149,7 @@ class WorkerMachine(Machine):
             return
         heartbeat = pb.Heartbeat(
             release=__version__,
+            name=self._name,
             functions=self._functions,
             runs_anything=self._functions is None,
             tasks=dict.fromkeys(self.tasks, 0),
@@ -176,17 +179,17 @@ class WorkerMachine(Machine):
                 arrived = outcome.result()
                 self.effects.meter.count("deliveries", sum(held.get(key, 0) for key in arrived))
 
-        self._fetcher.hear(sender)
+        self._cache.hear(sender)
         self.effects.store(lambda: self._store.add(packet, self.effects.now), stored)
 
     def _on_supplied(self, sender: str, packet: Packet) -> None:
-        self._fetcher.on_supplied(sender, packet.header)
+        self._cache.on_supplied(sender, packet.header)
         self._start_waiting()
 
     def _on_assign(self, _: str, packet: Packet) -> None:
         assign: pb.Assign = packet.header
         outcome = self._outcomes.get(assign.task)
-        keys = with_params(() if assign.dataset else assign.inputs, assign)
+        keys = with_params(() if reads_dataset(assign) else assign.inputs, assign)
         if held := self.tasks.get(assign.task):
             held.serial = max(held.serial, assign.serial)
         elif outcome and assign.serial <= outcome.header.serial:
@@ -205,7 +208,8 @@ class WorkerMachine(Machine):
                 # Another job may have made the same blobs, and may end first.
                 self._store.keep_for(assign.job, assign.inputs)
             request = SlotRequest(assign.task, assign.job, files_in(assign), self.effects.now)
-            outputs, fetched = list(assign.outputs), self._fetcher.ask(assign)
+            fetched = self._cache.ask(assign)
+            outputs = [*self._cache.keys_for(assign), *fetched]
             self.tasks[assign.task] = _Held(
                 assign, packet.payload, keys, assign.serial, request, outputs, fetched
             )
@@ -223,7 +227,7 @@ class WorkerMachine(Machine):
         """Only a tick compares all the waiting tasks, since there may be thousands."""
         started = [self._claim_of(it) for it in self.tasks.values() if it.running]
         queue = (it.request for it in self.tasks.values() if not it.running)
-        ready = (it for it in queue if not self._fetcher.is_fetching(it.task))
+        ready = (it for it in queue if not self._cache.is_fetching(it.task))
         waiting = list(itertools.islice(ready, most))
         while request := next_to_start(waiting, started, self.slots, self.effects.now):
             waiting.remove(request)
@@ -246,16 +250,19 @@ class WorkerMachine(Machine):
         return held.request
 
     def _run(self, held: _Held) -> None:
-        store = self._store
+        store, assign = self._store, held.assign
         inputs = store.all_of(held.keys)
-        if held.assign.dataset:
-            inputs[:0] = self._datasets.references(held.assign)
-        params = inputs.pop() if held.assign.params else None
-        inputs += [store[key] if key in store else b"" for key in held.outputs]  # noqa: SIM401
-        held.outputs = [key for key in held.outputs if key in store]
+        if reads_dataset(assign):
+            inputs[:0] = self._datasets.references(assign)
+        params = inputs.pop() if assign.params else None
+        outputs = self._cache.keys_for(assign)
+        inputs += [store[key] if key else b"" for key in outputs]
+        held.outputs = list(filter(None, outputs))
+        self._cache.note(held.outputs)
         store.lacking(held.outputs, self.effects.now)  # This counts as a use of them.
         held.sent.transmitted_bytes += store.size_of(key for key in held.fetched if key in store)
-        self.effects.emit(Run(held.assign, held.weights, inputs, params))
+        assign = self._datasets.with_own_seed(assign) if assign.dataset else assign
+        self.effects.emit(Run(assign, held.weights, inputs, params))
 
     def _on_trim(self, _: str, packet: Packet) -> None:
         if progress := self.progress_of(packet.header.task):
@@ -310,6 +317,9 @@ class WorkerMachine(Machine):
                     self.effects.emit(Stop(held.assign.task))
                     refusal = self._conclude(held, pb.Outcome(problem=fault))
                     self.effects.emit(Send((MASTER,), refusal))
+            elif not packet.header.job:
+                self._cache.note(packet.header.keys)
+                held.outputs += packet.header.keys
 
         self.effects.store(lambda: self._store.add(packet, self.effects.now), stored)
 
@@ -318,7 +328,7 @@ class WorkerMachine(Machine):
             self._recover()
         outcome = pb.Outcome(job=held.assign.job, task=held.assign.task, serial=held.serial)
         outcome.MergeFrom(found)
-        outcome.keys.extend(filter(self._store.__contains__, held.assign.outputs))
+        outcome.keys.extend(filter(self._store.__contains__, dict.fromkeys(held.outputs)))
         self.mixes.finish(outcome.task, outcome, held.sent)
         add_counts(outcome.counts, held.sent)
         self.effects.meter.count("evaluations", outcome.counts.evaluations)

@@ -1,16 +1,20 @@
-"""Bring cached outputs from the workers that keep them, when a new plan needs them elsewhere."""
+"""Find a task's cached outputs, and bring those that other workers keep."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from cachetools import LRUCache
 
 from codedcast.runtime.machine import Effects, Stream
 from codedcast.storage.blobs import BlobStore, read
 from codedcast.wire import pb
-from codedcast.wire.blobs import Blob, pieces
+from codedcast.wire.blobs import Blob, name_in, pieces
 from codedcast.wire.packet import Packet
 
+_MOST_REMEMBERED = 1_000_000
 
-class Fetcher:
+
+class CachedOutputs:
     """Asks other workers for cached outputs, and answers them. A worker's machine owns it.
 
     Nothing is asked for twice. A task whose holder stays silent evaluates those files instead.
@@ -20,6 +24,19 @@ class Fetcher:
         self._effects, self._store = effects, store
         self._awaited: dict[int, set[str]] = {}
         self._heard: dict[str, float] = {}
+        self._latest: LRUCache[bytes, bytes] = LRUCache(_MOST_REMEMBERED)
+        """The key of the output that was last made or fetched here, by its name."""
+
+    def note(self, keys: Iterable[bytes]) -> None:
+        self._latest.update((name_in(key), key) for key in keys)
+
+    def keys_for(self, assign: pb.Assign) -> list[bytes]:
+        """For each file, the output that the master chose, or else this worker's own, or b""."""
+        keys = (
+            chosen if chosen in self._store else self._latest.get(name_in(chosen), b"")
+            for chosen in assign.outputs
+        )
+        return [key if key in self._store else b"" for key in keys]
 
     def ask(self, assign: pb.Assign) -> list[bytes]:
         """Returns the keys that were asked for."""
