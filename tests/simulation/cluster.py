@@ -8,6 +8,7 @@ from codedcast.storage.journal import Journal
 from codedcast.wire import pb
 from codedcast.wire.addresses import USER, owner_of, role_of
 from codedcast.wire.arrays import unpack_matrix, unpack_vector
+from codedcast.wire.blobs import digest_in
 from codedcast.wire.parts import whole_of
 from tests.simulation.nodes import Client, Gateway, Master, User, Worker
 
@@ -55,10 +56,12 @@ class Cluster:
 
     def start_user(self, name):
         def demand_for(invitation):
-            return self.jobs[invitation.job].demand_of(name)
+            return self.jobs[invitation.job].demand_of(name, invitation)
 
         def keep(received):
             job = self.jobs[received.job]
+            assert received.label == job.label, "wrong result: it has another label"
+            assert name not in job.declining, "wrong result: its user has declined"
             job.check_row(job.users.index(name), received.value)
             self.saved[job.id, name] = received.value
 
@@ -79,6 +82,13 @@ class Cluster:
     def submit(self, job):
         self.client.feed(Submit(job.request.spec, job.request.blobs, job.request.weights))
 
+    def has_ended(self, job):
+        """Whether nothing, not even a restart, can make a job that was submitted run again."""
+        client, master = self.client, self.master
+        known = {*client.machine.jobs, *master.machine.jobs}
+        known.update(saved.spec.job for saved in self.journal.open_jobs())
+        return master.alive and not client.is_frozen and job.id not in known
+
     def ask(self, question, client=None):
         client, token = client or self.client, object()
         client.feed(Ask(token, question))
@@ -98,13 +108,13 @@ class Cluster:
             "the client's jobs": client.jobs or client._questions,
             "the client's data": client._receiver.jobs() or client._outputs._total,
         }
+        files = {key for job in self.jobs.values() for key in job.request.blobs}
+        caching = any(job.caches for job in self.jobs.values())
         for worker in self.live(Worker):
-            files = {key for job in self.jobs.values() for key in job.request.blobs}
             held[f"{worker.address}'s tasks"] = worker.machine.tasks or worker.runs
             held[f"{worker.address}'s mixes"] = worker.machine.mixes.jobs()
-            held[f"{worker.address}'s blobs"] = (
-                worker.store.jobs or {*worker.store._blobs, *worker.store._partials} - files
-            )
+            others = set(map(digest_in, [*worker.store._blobs, *worker.store._partials])) - files
+            held[f"{worker.address}'s blobs"] = worker.store.jobs or (others and not caching)
         for user in self.live(User):
             machine = user.machine
             held[f"{user.address}'s jobs"] = (
@@ -135,12 +145,16 @@ class Cluster:
         if status.state == pb.Status.DONE or status.failed_users:
             for row, user in enumerate(job.users):
                 if user in status.failed_users:
-                    excused = user in absent or job.may_overflow(row) or job.needs_failing_file(row)
+                    excused = user in absent or job.may_fail(row)
                     # A master that dies before its disk has recorded a cancel hears it from users.
                     stopped = rf"{user!r}: the job (was cancelled|timed out)"
                     excused |= job.may_be_stopped and bool(re.search(stopped, status.problem.text))
                     assert excused, f"{user} failed: {errors}"
-                elif not (user in self._programs and (user in absent or errors)):
+                elif user in job.declining:
+                    assert user in status.report.declined, f"the report omits that {user} declined"
+                elif not (
+                    user in self._programs and (user in absent or errors or job.may_be_stopped)
+                ):
                     assert (job.id, user) in self.saved, f"{user} lacks the result of {job.id}"
         if finished and not errors:
             return "right"
@@ -148,7 +162,10 @@ class Cluster:
             assert "cancel" in job.excuses.values(), f"{job.id} has vanished"
             return "before its cancel came"
         reasons = (it for it in job.excuses for error in errors if re.search(it, error))
-        return f"in an error: {job.excuses[next(reasons)]}"
+        reason = job.excuses[next(reasons)]
+        if finished:
+            job.check_failed(finished.results, reason)
+        return f"in an error: {reason}"
 
     def _check_privacy(self, _sender, to, packet):
         header = packet.header

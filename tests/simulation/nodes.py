@@ -2,24 +2,25 @@
 
 import errno
 import functools
+import traceback
 from collections import Counter, defaultdict
 
 from codedcast.client.machine import Answered, Arrived, ClientMachine, Finished, Updated
-from codedcast.execution.calls import guarded
+from codedcast.errors import JobError
 from codedcast.gateway.machine import GatewayMachine
 from codedcast.master.machine import MasterMachine
 from codedcast.runtime.machine import Bug, Completed, Compute, Store, outcome_of
 from codedcast.runtime.metrics import Meter
 from codedcast.runtime.service import Service
 from codedcast.storage.blobs import DEFAULT_BUDGET, BlobStore
+from codedcast.storage.datasets import DatasetSource
 from codedcast.storage.library import DurableStore
-from codedcast.tasks.context import Progress, Run
+from codedcast.tasks.context import Progress, Run, files_in
 from codedcast.tasks.perform import perform
 from codedcast.tasks.workspace import Workspace
 from codedcast.user.machine import Admitted, HandOver, Taken, UserMachine
 from codedcast.wire import pb, values
 from codedcast.wire.addresses import MASTER, escape
-from codedcast.wire.arrays import unpack_vector
 from codedcast.worker.machine import Leave, Produced, Stop, WorkerMachine
 
 
@@ -94,6 +95,10 @@ class Node:
             self.alive, self.queue = False, None
             del self.world.nodes[self.address]
 
+    @property
+    def is_frozen(self):
+        return self._frozen is not None
+
     def freeze(self, seconds):
         if self._frozen is None:
             self._frozen = []
@@ -125,35 +130,60 @@ class Master(Node):
     def __init__(self, world, journal, budget=DEFAULT_BUDGET, operators=()):
         self.files = DurableStore(journal, None, budget)
         first_id = 1 + world.random.getrandbits(62)
-        machine = MasterMachine(world.settings, Tally(), journal, self.files, first_id, operators)
+        machine = MasterMachine(
+            world.settings_for_node(), Tally(), journal, self.files, first_id, operators
+        )
         super().__init__(world, MASTER, machine, world.settings.tick)
 
 
 class _Caller:
     """Unlike the real one, it does not search the whole simulation for random generators."""
 
-    def __init__(self, function, params, progress):
-        self._function, self._progress = function, progress
-        self._params = () if params is None else (values.decode(params),)
+    def __init__(self, worker, function, run, progress):
+        self._worker, self._progress = worker, progress
+        self._function = functools.partial(function, worker)
+        self._seed = run.assign.function.seed or run.assign.job
+        self._params = () if run.params is None else (values.decode(run.params),)
 
     def each(self, calls, through):
         function = functools.partial(through, self._function) if through else self._function
-        for culprit, _, arguments in calls:
+        for culprit, stream, arguments in calls:
             self._progress.begin_call(culprit)
-            yield guarded(function, *arguments, *self._params)
+            self._worker.stream = self._seed, stream
+            try:
+                output = function(*arguments, *self._params)
+            except RuntimeError as error:
+                raise JobError(f"{error!r}\n\n{traceback.format_exc()}") from None
+            yield output
 
 
 class Worker(Node):
-    """`functions` maps each name to a callable that takes this worker first."""
+    """`functions` maps each name to a callable that takes this worker first.
 
-    def __init__(self, world, number, functions, version="1", slots=1, budget=DEFAULT_BUDGET):
+    `parts` has the folder of each dataset that it offers.
+    """
+
+    def __init__(
+        self,
+        world,
+        number,
+        functions,
+        version="1",
+        slots=1,
+        budget=DEFAULT_BUDGET,
+        name="",
+        parts=(),
+    ):
         self.number, self.version, self.store = number, version, BlobStore(None, budget)
+        self.name = name or f"w{number}"
+        self.stream = None
+        """The seed and the number of the random stream of the call that is being made."""
         self.pace = 0.05
         """The most seconds between two emissions."""
         self.call_seconds = 0
         """The most seconds that a call of a mix takes. With none, its tasks can't be trimmed."""
-        self.cost_of = lambda _file: 1
-        """By the job's number for a file, how many times longer its call takes."""
+        self.cost_of = None
+        """If it is set, it says from a file's contents how many times longer its call takes."""
         self.least_share = 1
         """A call takes at least this share of its most."""
         self.link_rates = [0]
@@ -161,7 +191,10 @@ class Worker(Node):
         self.runs, self._progress, self._started = {}, {}, {}
         self._functions = functions
         known = [pb.Function(name=name, version=version) for name in functions]
-        machine = WorkerMachine(world.settings, Tally(), self.store, known, slots)
+        datasets = {dataset: DatasetSource(folder) for dataset, folder in dict(parts).items()}
+        machine = WorkerMachine(
+            world.settings_for_node(), Tally(), self.store, known, slots, datasets, name=self.name
+        )
         super().__init__(world, f"worker.staff.w{number}", machine, world.settings.heartbeat)
         machine.describe = self._describe
         machine.progress_of = lambda task: self._progress[task] if task in self.runs else None
@@ -175,7 +208,7 @@ class Worker(Node):
         function = self._functions.get(run.assign.function.name)
         task, own, shown = run.assign.task, Progress(), Progress()
         own.claims.clock = shown.claims.clock = lambda: self.world.now
-        caller = function and _Caller(functools.partial(function, self), run.params, own)
+        caller = function and _Caller(self, function, run, own)
         keep = lambda emission: self.feed(Produced(task, emission))  # noqa: E731
         emissions = self.runs[task] = perform(run, caller, own, Workspace(), keep)
         self._progress[task], self._started[task] = shown, self.world.now
@@ -183,25 +216,26 @@ class Worker(Node):
             # A call can't wait for simulated time, so the files are claimed first, at their pace.
             claimed = []
             own.claims.positions, own.claims.pace = lambda _: iter(claimed), shown.claims.pace
-            files = unpack_vector(run.assign.files)
-            positions = shown.claims.positions(len(files))
-            self._claim(task, emissions, ((it, files[it]) for it in positions), claimed)
+            positions = shown.claims.positions(files_in(run.assign))
+            costs = ((at, self._cost_of(run, at)) for at in positions)
+            self._claim(task, emissions, costs, claimed)
         else:
             self._proceed(task, emissions)
+
+    def _cost_of(self, run, position):
+        return self.cost_of(values.decode(run.inputs[position])) if self.cost_of else 1
 
     def _claim(self, task, emissions, positions, claimed):
         if self.runs.get(task) is not emissions:
             return
-        position, file = next(positions, (None, None))
+        position, cost = next(positions, (None, None))
         if position is None:
             self._progress[task].end_calls()
             self._proceed(task, emissions)
             return
         claimed.append(position)
         self._progress[task].begin_call(position)
-        seconds = (
-            self.call_seconds * self.cost_of(file) * self.world.random.uniform(self.least_share, 1)
-        )
+        seconds = self.call_seconds * cost * self.world.random.uniform(self.least_share, 1)
         self.later(seconds, self._claim, task, emissions, positions, claimed)
 
     def _proceed(self, task, emissions):
@@ -231,7 +265,7 @@ class Worker(Node):
 
 class Gateway(Node):
     def __init__(self, world, standby=False):
-        machine = GatewayMachine(world.settings, Tally(), standby=standby)
+        machine = GatewayMachine(world.settings_for_node(), Tally(), standby=standby)
         address = f"gateway.staff.g{next(world.numbers)}"
         super().__init__(world, address, machine, world.settings.heartbeat)
 
@@ -243,7 +277,7 @@ class User(Node):
         self.name, self.errors, self.refused = name, {}, False
         self._keep = keep if program else None
         save = None if program else keep
-        machine = UserMachine(world.settings, Tally(), answerer, save, shared=shared)
+        machine = UserMachine(world.settings_for_node(), Tally(), answerer, save, shared=shared)
         address = f"user.{escape(name)}.{next(world.numbers):06}"
         super().__init__(world, address, machine, world.settings.heartbeat)
         self.performers |= {Admitted: self._on_admitted, HandOver: self._on_hand_over}
@@ -267,7 +301,7 @@ class User(Node):
 class Client(Node):
     def __init__(self, world, login):
         self.finished, self.answers, self.arrived = {}, {}, defaultdict(list)
-        machine = ClientMachine(world.settings, Tally())
+        machine = ClientMachine(world.settings_for_node(), Tally())
         super().__init__(world, f"client.{login}.c", machine, world.settings.heartbeat / 2)
         self.performers |= {
             Updated: lambda _: None,

@@ -12,9 +12,7 @@ SETTINGS = dataclasses.replace(Settings(), chunk_bytes=48, piece_bytes=96)
 
 def linear(name="job", users=(), temper="steady"):
     """Five users or fewer, who want all of seven files."""
-    job = Linear(random.Random(5), name, users, temper, "float64", size=(7, (9,), 1))
-    job.excuses.clear()
-    return job
+    return Linear(random.Random(5), name, users, temper, size=(7, (9,), 1))
 
 
 def status(cluster, job, client=None):

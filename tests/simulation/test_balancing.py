@@ -26,7 +26,7 @@ class Fleet:
 
     def __init__(self, call_seconds, files=48, users=4, seed=0, costs=None, density=1, **options):
         rng, size = random.Random(seed + 1), (files, (3,), density)
-        draw = functools.partial(Uncoded, rng, "job", (), "steady", "float64", size, **options)
+        draw = functools.partial(Uncoded, rng, "job", size, **options)
         self.job = next(job for job in iter(draw, None) if len(job.weights) == users)
         self.world = World(seed, Settings())
         self.world.latency = 0.002, 0.003
@@ -40,12 +40,12 @@ class Fleet:
     def add_worker(self, call_seconds):
         worker = self.cluster.start_worker()
         worker.pace, worker.call_seconds = 0.001, call_seconds
-        worker.cost_of = self._costs.__getitem__
+        worker.cost_of = lambda file: self._costs[file[0]]
         return worker
 
     def _note_assign(self, _sender, to, packet):
         if isinstance(packet.header, pb.Assign):
-            self.assigned[to[0]][packet.header.task] = unpack_vector(packet.header.files)
+            self.assigned[to[0]][packet.header.task] = unpack_vector(packet.header.streams)
 
     def run(self):
         """Gives the job's report, once its result has been checked."""

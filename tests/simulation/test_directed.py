@@ -10,6 +10,7 @@ from codedcast.storage import journal
 from codedcast.transport.base import Received, Rejected
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
+from codedcast.wire.blobs import digest_in
 from codedcast.wire.packet import Packet
 from tests.simulation.jobs import DEADLINE, STALE, MapReduce
 from tests.simulation.nodes import Client, Gateway, User, Worker
@@ -264,8 +265,9 @@ def test_files_stay_cached_as_far_as_the_budget_allows(deploy, budget):
     assert run(cluster, first).report.counts.file_bytes
     cluster.world.run(45)
     saved = cluster.journal.database.execute("SELECT * FROM small_files").fetchall()
-    for key in first.request.blobs:
-        assert (key in worker.store) == (key in cluster.master.files) == bool(saved) == bool(budget)
+    assert bool(saved) == bool(budget)
+    for store in worker.store, cluster.master.files:
+        assert set(map(digest_in, store._blobs)) == set(first.request.blobs if budget else ())
     assert bool(run(cluster, second).report.counts.file_bytes) == (not budget)
 
 

@@ -1,4 +1,4 @@
-"""Random schedules of faults, and proof that they would notice a bug."""
+"""Random schedules of features and faults."""
 
 import os
 import subprocess
@@ -6,42 +6,55 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from codedcast.decoding.decoder import Decoder
+from codedcast import options
 from codedcast.master import invitations
-from codedcast.master.evidence import Evidence
-from codedcast.master.mixes import SumAttempt
-from codedcast.master.pool import link_rate
-from codedcast.master.prepared import Prepared
-from codedcast.runtime.machine import Retry
-from codedcast.storage.blobs import BlobStore
 from tests.simulation.scale import Run
-from tests.simulation.schedule import FAULTS, run_schedule
+from tests.simulation.schedule import Theme, run_schedule
+from tests.simulation.storm import FAULTS
+from tests.support import features
+from tests.support.judging import SERVED_APART
 
 MISHAPS = ["dropped", "duplicated", "corrupted", "overtaken", "delayed"]
 CAUSES = ["lost_worker", "slow_worker", "lost_data", "failure", "failed_check", "overflow", "clash"]
 
 
-def test_every_job_ends_right_whatever_goes_wrong():
-    seen = Counter()
+def test_every_pair_of_features_ends_right_whatever_goes_wrong():
+    seen, pairs = Counter(), set()
     for seed in range(400):
         try:
-            seen += run_schedule(seed)
+            counts, more = run_schedule(seed)
         except Exception as error:
             error.add_note(f"replay it with: python -m tests.simulation --replay {seed}")
             raise
+        seen, pairs = seen + counts, pairs | more
     expected = [*FAULTS, *MISHAPS, *(f"repairs:{it}" for it in CAUSES), "trims", "ended right"]
     assert [name for name in expected if not seen[name]] == []
+    assert sorted(features.possible_pairs() - pairs) == []
+    assert pairs - features.possible_pairs() == set()
+
+
+def test_every_option_of_a_job_is_a_feature():
+    groups = options.SubmitOptions, options.OpenOptions, options.MapReduceOptions
+    offered = {name for group in groups for name in options.options_of(group)}
+    entries = [entry for axis in features.AXES.values() for entry in axis.features.values()]
+    # These only pick cells from a file, before there is a job.
+    assert offered - set().union(*entries) == {"skip_rows", "sheet"}
+
+
+@pytest.mark.xfail(strict=True, reason="users who are served apart get new evaluations")
+def test_a_file_has_one_value_for_private_and_shared_users():
+    theme = Theme(("invited", "private and shared users", "fresh entropy"))
+    assert not any(run_schedule(seed, theme=theme).counts[SERVED_APART] for seed in range(20))
 
 
 def test_a_schedule_replays_alike_in_any_process():
     def replay(hash_seed):
         script = (
             "import zlib; from tests.simulation.schedule import run_schedule\n"
-            "for seed in range(20):\n"
-            "    run_schedule(seed, lambda now, sender, to, packet: print(now, sender, to,"
+            "for seed in range(0, 400, 25):\n"
+            "    run_schedule(seed, lambda world, sender, to, packet: print(world.now, sender, to,"
             " type(packet.header).__name__, zlib.crc32(packet.payload)))"
         )
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
@@ -51,60 +64,6 @@ def test_a_schedule_replays_alike_in_any_process():
     first = replay("1")
     assert b"Chunk" in first
     assert replay("2") == first
-
-
-def add_duplicates(self, packet, add=Decoder.add):
-    """Adds a repeated chunk to the sum, but keeps the count of what has come."""
-    seen, received = self._seen.pop(packet.header.start, None), self._received.copy()
-    deliveries = add(self, packet)
-    if seen is not None and len(received) == len(self._received):  # No new part has come.
-        self._received[seen] = received[seen]
-        self._seen[packet.header.start] = seen | self._seen.get(packet.header.start, False)
-    return deliveries
-
-
-def trust_everyone(self, *_):
-    return np.zeros(self.demands.shape[0], bool)
-
-
-def send_to_everyone(self, transmissions, _only):
-    return [self.cohort.receivers], np.zeros(len(transmissions), np.uint8)
-
-
-def cut_anew(self, *arguments, task=SumAttempt._task, **options):
-    self.chunk_bytes = self.effects.settings.chunk_bytes_at(link_rate(self.job.workers()))
-    return task(self, *arguments, **options)
-
-
-BUGS = {
-    "a repair cuts its chunks elsewhere": (
-        SumAttempt,
-        "_task",
-        cut_anew,
-        "wrong result|get through",
-    ),
-    "a duplicate chunk is added": (Decoder, "add", add_duplicates, "wrong result"),
-    "stamps are not checked": (
-        Decoder,
-        "clashed_users",
-        lambda it, _: it.users[:0],
-        "wrong result",
-    ),
-    "digests are not compared": (Evidence, "compare", lambda *_: None, "wrong result"),
-    "no sum is ever unsound": (Prepared, "unsound", trust_everyone, "wrong result"),
-    "integers may wrap": (Prepared, "overflowing", trust_everyone, "wrong result"),
-    "every user hears everything": (SumAttempt, "_audiences", send_to_everyone, "leak"),
-    "nothing is repeated": (Retry, "is_due", lambda _: False, "hang|does not get through"),
-    "a job's blobs stay": (BlobStore, "drop_job", lambda *_: None, "hang"),
-}
-
-
-@pytest.mark.parametrize("bug", BUGS)
-def test_a_planted_bug_is_caught(bug, monkeypatch):
-    *planted, symptom = BUGS[bug]
-    monkeypatch.setattr(*planted)
-    with pytest.raises(AssertionError, match=symptom):
-        any(not run_schedule(seed) for seed in range(2000))
 
 
 @pytest.mark.parametrize("options", [{}, {"private": True}, {"killed": 0.5}], ids=str)

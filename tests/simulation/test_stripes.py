@@ -15,7 +15,7 @@ from codedcast.transport.base import Received
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
 from tests.simulation.cluster import Cluster
-from tests.simulation.jobs import Job
+from tests.simulation.jobs import Tempered
 from tests.simulation.uplinks import Uplink
 from tests.simulation.world import World
 
@@ -26,7 +26,7 @@ BYTES = 8 * LENGTH
 SETTINGS = Settings(chunk_bytes=Settings.chunk_bytes // SCALE)
 
 
-class Sums(Job):
+class Sums(Tempered):
     def __init__(self, name, files=15, users=8, length=LENGTH, dtype="f8", **options):
         super().__init__(random.Random(0), name, files, "steady")
         draws = np.random.default_rng(list(name.encode()))

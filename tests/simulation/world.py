@@ -31,6 +31,7 @@ class World:
     def __init__(self, seed, settings):
         self.random = random.Random(seed)
         self.settings = settings
+        self.settings_for_node = lambda: settings
         self.now = 0.0
         self.nodes = {}
         self.numbers = itertools.count()

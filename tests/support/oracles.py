@@ -32,7 +32,7 @@ def fits_int64(values):
     return all(-(2**63) <= value < 2**63 for value in values)
 
 
-def is_sum(field, terms, result):
+def is_sum(field, terms, result, tolerance=0):
     if field != "real":
         return result.ravel().tolist() == exact_sum(field, terms, result.size)
     if not all(np.can_cast(output.dtype, result.dtype) for _, output in terms):
@@ -41,7 +41,7 @@ def is_sum(field, terms, result):
         abs(Fraction(weight)) * Fraction(float(np.abs(output[np.isfinite(output)]).max(initial=0)))
         for weight, output in terms
     )
-    allowed = TOLERANCES[np.finfo(result.dtype).bits] * scale
+    allowed = max(TOLERANCES[np.finfo(result.dtype).bits], Fraction(tolerance)) * scale
     for part in (np.real, np.imag) if result.dtype.kind == "c" else (np.real,):
         rows = [(weight, part(output).ravel().tolist()) for weight, output in terms]
         for at, found in enumerate(part(result).ravel().tolist()):
