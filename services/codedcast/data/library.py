@@ -1,5 +1,6 @@
 """The files that a job's function is applied to, from whatever form they come in."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -179,7 +180,7 @@ def _from_table(table: Any) -> Library | None:
         titles = dimension_labels(table, 1) if table.ndim > 1 else None
         column = lambda at: table[:, at]  # noqa: E731
     elif (frame := columnar(table)) is not None:
-        rows, labels = frame.to_numpy(), None
+        rows, labels = _rows(frame), None
         titles, column = tuple(frame.columns), lambda at: frame[:, at].to_native()
     else:
         return None
@@ -187,6 +188,30 @@ def _from_table(table: Any) -> Library | None:
     if titles and len(set(map(as_text, titles))) == len(titles):
         columns = Library(Lazy(column, range(len(titles))), tuple(map(str, titles)))
     return _named(rows, labels, columns)
+
+
+def _rows(frame: Any) -> Any:
+    """The rows of a polars or Arrow table. As in pandas, unlike columns give arrays of objects."""
+    dtypes = frame.schema.dtypes()
+    numeric = all(dtype.is_integer() or dtype.is_float() or _is_flag(dtype) for dtype in dtypes)
+    alike = all(dtype == dtypes[0] and not getattr(dtype, "time_zone", None) for dtype in dtypes)
+    if numeric or alike:
+        return frame.to_numpy()
+    columns = functools.cache(lambda: list(map(_cells, frame.iter_columns())))
+    return Lazy(
+        lambda row: np.fromiter((cells[row] for cells in columns()), object), range(len(frame))
+    )
+
+
+def _is_flag(dtype: object) -> bool:
+    return is_instance(dtype, "narwhals", "Boolean")
+
+
+def _cells(column: Any) -> Any:
+    """Python's own times would drop nanoseconds."""
+    dtype = column.dtype
+    is_fine = getattr(dtype, "time_unit", "") == "ns" and not getattr(dtype, "time_zone", None)
+    return column.to_numpy() if is_fine else column.to_list()
 
 
 def _row_labels(index: Any) -> Labels | None:

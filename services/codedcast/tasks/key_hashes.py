@@ -33,7 +33,8 @@ def _hash(key: object) -> int:
         return _digest(str.encode(key, errors="surrogatepass"))
     if isinstance(key, tuple):
         return hash(tuple(map(_hash, key)))
-    if key != key:
+    # Comparing pandas.NA gives NA. There is only one, so a dictionary does find it again.
+    if isinstance(is_unequal := key != key, bool | np.bool_) and is_unequal:
         raise InputError("a key can't be NaN or NaT, which equals nothing, not even itself")
     if isinstance(key, numbers.Number | np.bool_ | datetime.timedelta):
         return hash(key)

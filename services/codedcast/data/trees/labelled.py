@@ -9,6 +9,7 @@ import numpy as np
 from codedcast.data.trees.labels import AxisLabels, label_text
 from codedcast.data.trees.members import Kind, Leaves, Member
 from codedcast.data.values.kinds import library
+from codedcast.data.values.labelled import pandas_index
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.errors import InputError
 from codedcast.fields import Array
@@ -108,6 +109,11 @@ def _split_columnar(value: Any, member: Member, known: Known) -> list[Any]:
             [*table.iter_columns()], _label(member, "columns", table.columns, known)
         )
     for column in columns:
+        dtype = column.dtype
+        while isinstance(dtype, narwhals.Array | narwhals.List):
+            dtype = dtype.inner  # type: ignore[assignment]
+        if dtype == narwhals.Struct:  # As an array, its fields would be added by position.
+            raise InputError(f"an output must have no structs; unnest {column.name!r} first")
         if column.null_count():
             raise InputError(f"an output must have no nulls; fill those of {column.name!r} first")
     return [column.to_numpy() for column in columns]
@@ -147,17 +153,43 @@ def _variable(dimensions: list[Any], values: Array, member: Member, attrs: Any) 
     return library("xarray").Variable(in_order, values, attrs).transpose(*dimensions)
 
 
-def _split_xarray(value: Any, member: Member, known: Known) -> list[Any]:
-    indexed = [dimension for dimension in value.dims if dimension in value.indexes]
-    in_indexes = set(indexed)
-    for dimension in indexed:
-        index = value.indexes[dimension]
+def _leading_indexes(value: Any) -> dict[Any, Any]:
+    """The coordinate that orders each dimension: its own, or else one from `set_xindex`."""
+    leaders: dict[Any, Any] = {}
+    for name in sorted(value.xindexes, key=label_text):
+        if pandas_index(value, name) is not None:
+            (dimension,) = value.coords.variables[name].dims
+            if name == dimension or dimension not in leaders:
+                leaders[dimension] = name
+    return {dimension: leaders[dimension] for dimension in value.dims if dimension in leaders}
+
+
+def _split_coordinates(value: Any, member: Member, known: Known) -> list[Any]:
+    """Label the member's axes, and keep its other coordinates. Gives the labelled dimensions."""
+    leaders, in_leaders = _leading_indexes(value), set()
+    for dimension, name in leaders.items():
+        index = pandas_index(value, name)
         _label(member, _axis(dimension), index, known)
-        in_indexes.update(index.names)
-        _keep(member, "attrs", value[dimension].attrs, _axis(dimension))
+        in_leaders.update([name, *index.names])
+        _keep(member, "attrs", value[name].attrs, _axis(dimension))
+        if name != dimension:
+            _keep(member, "leaders", {dimension: name})
+            _label(member, f"index of {_axis(dimension)}", [name], known)
     for name, coordinate in value.coords.variables.items():
-        if name not in in_indexes:
-            _keep(member, "coords", {name: [*_aligned(coordinate, member), coordinate.attrs]})
+        if name in in_leaders:
+            continue
+        dimensions, values = _aligned(coordinate, member)
+        _keep(member, "coords", {name: [dimensions, values, coordinate.attrs]})
+        if name in value.xindexes:
+            # The order is settled by now, so any further index must agree at each position.
+            placed = list(enumerate(values.ravel()))
+            _label(member, f"coordinate {label_text(name)}", placed, known)
+            _keep(member, "indexes", {name: pandas_index(value, name) is not None})
+    return list(leaders)
+
+
+def _split_xarray(value: Any, member: Member, known: Known) -> list[Any]:
+    indexed = _split_coordinates(value, member, known)
     _keep(member, "attrs", value.attrs)
     if member.kind == "xarray.DataArray":
         _keep(member, "about", {"name": value.name})
@@ -185,15 +217,21 @@ def _join_xarray(member: Member, leaves: Leaves) -> Any:
         result = xarray.Dataset(dict(named))
     else:
         result = xarray.DataArray(variables[0], name=_kept(member, "about").get("name"))
+    leaders = _kept(member, "leaders")
     for dimension in indexed:
-        index = member.labels[_axis(dimension)].unpacked()
+        index, name = member.labels[_axis(dimension)].unpacked(), leaders.get(dimension, dimension)
         if index.nlevels > 1:
             coordinates = xarray.Coordinates.from_pandas_multiindex(index, dimension)
         else:
-            coordinates = {dimension: (dimension, index, _kept(member, "attrs", _axis(dimension)))}
+            coordinates = {name: (dimension, index, _kept(member, "attrs", _axis(dimension)))}
         result = result.assign_coords(coordinates)
+    indexes = _kept(member, "indexes")
     for name, (own, values, attrs) in _kept(member, "coords").items():
         result = result.assign_coords({name: _variable(own, values, member, attrs)})
+        if indexes.get(name) and name not in result.xindexes:
+            result = result.set_xindex([name])
+    for name in leaders.values():
+        result = result.set_xindex([name])
     return result.assign_attrs(_kept(member, "attrs"))
 
 

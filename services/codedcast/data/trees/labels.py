@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from codedcast.data.values.kinds import is_instance
 from codedcast.data.values.packing import pack_plain, unpack_plain
 from codedcast.fields import Array
 
@@ -25,6 +26,8 @@ def label_text(label: object) -> str:
         label = label.item()
     if isinstance(label, numbers.Integral) or (isinstance(label, float) and label.is_integer()):
         return str(int(label))
+    if is_instance(label, "cftime", "datetime"):  # Two of its classes can hold the same date.
+        return f"{label} ({getattr(label, 'calendar', '')})"
     return repr(label)
 
 

@@ -59,13 +59,13 @@ def _join_column(layout: str, *parts: Any) -> Any:
 
 
 def _zone(zone: Any) -> Any:
-    """Before version 3, pandas used pytz, whose zones it finds again by their names."""
-    return getattr(zone, "zone", zone)
+    """Before version 3, pandas used pytz, whose zones it finds again by their names, if any."""
+    return getattr(zone, "zone", None) or zone
 
 
 def _split_index(index: Any) -> list[Any]:
     frequency = None
-    if index.dtype.kind in "mM" and index.freq is not None:
+    if index.dtype.kind in "mM" and getattr(index, "freq", None) is not None:
         # Some frequencies, such as a calendar of holidays, can't be made again from their names.
         with suppress(ValueError):
             if library("pandas").tseries.frequencies.to_offset(index.freqstr) == index.freq:
@@ -121,23 +121,44 @@ def _split_variable(variable: Any) -> tuple[Any, ...]:
 
 def _split_coordinates(owner: Any) -> list[Any]:
     """An index goes as pandas has it wherever an array would lose its levels, zone or order."""
-    coordinates, stacked = {}, {}
+    coordinates, stacked, unusual = {}, {}, {}
     for name, coordinate in owner.coords.items():
-        index = owner.indexes.get(name)
+        index = pandas_index(owner, name)
+        if index is None and name in owner.xindexes:
+            kind = type(owner.xindexes[name]).__name__
+            refuse(f"xarray's {kind}", f"remove it with drop_indexes({name!r})")
         if index is not None and index.nlevels > 1:
             stacked[coordinate.dims[0]] = index
-        elif index is not None and not isinstance(coordinate.dtype, np.dtype):
+            continue
+        if index is not None and not isinstance(coordinate.dtype, np.dtype):
             coordinates[name] = coordinate.dims, index, dict(coordinate.attrs)
         else:
             coordinates[name] = _split_variable(coordinate.variable)
-    return [coordinates, stacked]
+        # Left to itself, xarray indexes just the coordinates that are named as their dimension.
+        if (index is not None) != (coordinate.dims == (name,)):
+            unusual[name] = index is not None
+    return [coordinates, stacked, unusual] if unusual else [coordinates, stacked]
 
 
-def _with_coordinates(owner: Any, coordinates: dict[Any, Any], stacked: dict[Any, Any]) -> Any:
+def pandas_index(owner: Any, name: object) -> Any:
+    """The pandas Index by which xarray aligns this coordinate, or None."""
+    index = owner.xindexes.get(name)
+    return index.index if isinstance(index, library("xarray.indexes").PandasIndex) else None
+
+
+def _with_coordinates(
+    owner: Any,
+    coordinates: dict[Any, Any],
+    stacked: dict[Any, Any],
+    unusual: dict[Any, bool] | None = None,
+) -> Any:
     for name, index in stacked.items():
         levels = library("xarray").Coordinates.from_pandas_multiindex(index, name)
         owner = owner.assign_coords(levels)
-    return owner.assign_coords(coordinates)
+    owner = owner.assign_coords(coordinates)
+    for name, is_indexed in (unusual or {}).items():
+        owner = owner.set_xindex([name]) if is_indexed else owner.drop_indexes([name])
+    return owner
 
 
 def _join_data_array(variable: tuple[Any, ...], name: Any, *coordinates: Any) -> Any:
@@ -216,6 +237,10 @@ CODECS = {
         _join_data_array,
     ),
     "xarray.Dataset": Codec(_split_dataset, _join_dataset),
+    "xarray.CFTimeIndex": Codec(
+        lambda index: [index.to_numpy(), index.name],
+        lambda dates, name: library("xarray").CFTimeIndex(dates, name=name),
+    ),
     "polars.DataFrame": Codec(_split_polars, _join_polars),
     "polars.Series": Codec(
         lambda it: _split_polars(it.to_frame()), lambda data: _join_polars(data).to_series()

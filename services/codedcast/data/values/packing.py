@@ -3,17 +3,18 @@
 import dataclasses
 import enum
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 import msgpack
 import numpy as np
 
-from codedcast.data.values import arrays, generators, labelled, standard, tensors
+from codedcast.data.values import arrays, calendars, generators, labelled, standard, tensors
 from codedcast.data.values.kinds import refuse, type_name
 from codedcast.errors import InputError
 
-_CODECS = standard.CODECS | tensors.CODECS | labelled.CODECS | generators.CODECS
+_CODECS = standard.CODECS | tensors.CODECS | labelled.CODECS | generators.CODECS | calendars.CODECS
 
 # A master stores packed files, so these codes keep their meaning.
 _ARRAY, _TUPLE, _BIG_INTEGER, _COMPLEX, _SCALAR, _BY_CODEC = range(6)
@@ -21,6 +22,9 @@ _ARRAY, _TUPLE, _BIG_INTEGER, _COMPLEX, _SCALAR, _BY_CODEC = range(6)
 # MessagePack writes these as bytes, without asking `_extend`.
 _BUFFERS = frozenset({bytearray, memoryview})
 _BYTES_MARKS = 0xC4, 0xC5, 0xC6
+
+_MOST_BYTES = 2**32 - 1
+"""MessagePack gives the length of an extension, of bytes and of a text in 32 bits."""
 
 
 def pack_plain(value: object) -> bytes:
@@ -43,6 +47,8 @@ def pack_each(values: Iterable[object]) -> Iterator[bytes]:
         except InputError:
             raise
         except (ValueError, BufferError, RecursionError) as error:
+            if str(error).endswith("is too large"):  # MessagePack has no class for this error.
+                _refuse_size(value)
             raise InputError(f"a value can't be sent: {error}") from error
         yield packed
 
@@ -83,12 +89,39 @@ def _extend(value: Any) -> object:
     if not isinstance(value, str | bytes):
         scalar = isinstance(value, np.generic) and arrays.form_of(value)
         if form := arrays.form_of(np.asarray(value) if scalar else value):
+            if value.nbytes > _MOST_BYTES:
+                _refuse_size(value)
             blob = arrays.header(form) + np.asarray(value).tobytes()
             return msgpack.ExtType(_SCALAR if scalar else _ARRAY, blob)
     name = type_name(value)
     if name not in _CODECS:
         refuse(f"a {type(value).__name__}", _advice(value))
-    return msgpack.ExtType(_BY_CODEC, pack_plain([name, *_CODECS[name].split(value)]))
+    parts = _CODECS[name].split(value)
+    if _array_bytes(parts) > _MOST_BYTES:
+        _refuse_size(value)
+    return msgpack.ExtType(_BY_CODEC, pack_plain([name, *parts]))
+
+
+def _array_bytes(parts: Iterable[Any]) -> int:
+    """The size of a model's or a table's arrays, so that one too large is not copied first."""
+    size = 0
+    for part in parts:
+        if type(part) is dict:
+            size += _array_bytes(part.values())
+        elif type(part) is tuple:
+            size += _array_bytes(part)
+        elif hasattr(type(part), "nbytes"):
+            with suppress(RuntimeError):  # A sparse tensor does not know its size.
+                size += part.nbytes
+    return size
+
+
+def _refuse_size(value: object) -> NoReturn:
+    refuse(
+        f"this {type(value).__name__}",
+        "a table, a model, or anything inside a list or a dict must be under 4 GiB. "
+        "Give it in parts, such as a plain dict of smaller arrays",
+    )
 
 
 def _unextend(code: int, data: bytes) -> object:
