@@ -10,8 +10,8 @@ from grafana_foundation_sdk.models.common import BigValueColorMode, BigValueGrap
 SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
 WIDTH = 24
 
-SENT = "codedcast_transmissions_total"
 RESENT = "codedcast_retransmissions_total"
+# Workers at other sites can't be scraped, so totals come from the master's metrics, such as this.
 WORKER_BYTES = "codedcast_worker_sent_bytes_total"
 
 
@@ -28,7 +28,7 @@ def total(counter: str) -> str:
 
 
 def saved_against(scheme: str) -> str:
-    return f"1 - ({total(SENT)} + {total(RESENT)}) / {total(planned(scheme))}"
+    return f"1 - {total(planned('chosen'))} / {total(planned(scheme))}"
 
 
 def job_time(quantile: float) -> str:
@@ -65,23 +65,22 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
     "What coding saves": [
         figure(
             "Saved against unicast",
-            "Unicast sends each user its own partial sums. Repairs count as sent.",
+            "Unicast sends each user its own partial sums. This compares plans, without repairs.",
             "percentunit",
             saved_against("unicast"),
         ),
         figure(
             "Saved against broadcast",
-            "Broadcast sends each output as it is. Repairs count as sent.",
+            "Broadcast sends each output as it is. This compares plans, without repairs.",
             "percentunit",
             saved_against("broadcast"),
         ),
-        figure("Transmissions counted", "By the workers, as they publish.", "short", total(SENT)),
+        figure("Bytes published", "By all workers, with repairs.", "bytes", total(WORKER_BYTES)),
         figure("Transmissions planned", "The plans' rates.", "short", total(planned("chosen"))),
         graph(
             "Transmissions a second",
             "short",
             {
-                "counted": rate(SENT),
                 "planned": rate(planned("chosen")),
                 "uncoded unicast": rate(planned("unicast")),
                 "uncoded broadcast": rate(planned("broadcast")),
@@ -94,8 +93,10 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "Published and delivered",
             "Bps",
             {
-                "published": rate("codedcast_transmitted_bytes_total"),
-                "delivered": rate("codedcast_delivered_bytes_total"),
+                "published": rate(WORKER_BYTES),
+                "delivered to clients and scraped services": rate(
+                    "codedcast_delivered_bytes_total"
+                ),
             },
         ),
         graph(
@@ -103,7 +104,7 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "Bps",
             {
                 "all, by the broker's count": rate("rabbitmq_message_size_bytes_sum"),
-                "transmissions": rate("codedcast_transmitted_bytes_total"),
+                "transmissions": rate(WORKER_BYTES),
                 "files for workers": rate("codedcast_file_bytes_total"),
             },
         ),
@@ -126,7 +127,7 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             8,
         ),
         graph(
-            "Evaluations a second",
+            "Evaluations a second, on scraped workers",
             "short",
             {"{{instance}}": rate('codedcast_evaluations_total{role="worker"}', "instance")},
             8,
@@ -136,7 +137,7 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "short",
             {
                 "{{cause}}": rate("codedcast_repairs_total", "cause"),
-                "retransmissions": rate(RESENT),
+                "retransmissions of scraped workers": rate(RESENT),
                 "messages dropped": rate("codedcast_malformed_messages_total"),
             },
             8,

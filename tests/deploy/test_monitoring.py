@@ -1,3 +1,5 @@
+import json
+import re
 import sys
 from pathlib import Path
 
@@ -12,6 +14,13 @@ CASES = Path(__file__).with_name("alerts_test.yml")
 def test_the_committed_dashboard_is_what_its_source_gives(tmp_path):
     run(sys.executable, "k8s/dashboard.py", tmp_path / "fresh.json")
     assert DASHBOARD.read_text() == (tmp_path / "fresh.json").read_text(), "run `make dashboard`"
+
+
+def test_no_headline_figure_needs_a_worker_to_be_scraped():
+    figures = [p for p in json.loads(DASHBOARD.read_text())["panels"] if p["type"] == "stat"]
+    queries = " ".join(target["expr"] for figure in figures for target in figure["targets"])
+    of_the_master = {"planned_transmissions_total", "worker_sent_bytes_total"}
+    assert set(re.findall(r"codedcast_(\w+)", queries)) == of_the_master
 
 
 def test_each_alert_has_a_case_that_fires_it():
