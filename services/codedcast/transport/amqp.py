@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -19,10 +20,22 @@ ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED = 403, 404, 405
 _HEARTBEAT_SECONDS = 10
 _CONNECT_SECONDS = 5
 _CLOSE_SECONDS = 1
+# RabbitMQ has no reply code for a limit on connections, channels or queues, only these words.
+_LIMIT_REACHED = re.compile(r"limit .*is reached|has reached the maximum")
 
 
 class RefusedError(BrokerError):
     """The broker is there, but it refuses this account, or we refuse its certificate."""
+
+
+class LimitError(BrokerError):
+    """The broker allows no more of something for now. The arguments are its address and what."""
+
+    def __str__(self) -> str:
+        return (
+            f"the broker at {self.args[0]} has reached a limit: {self.args[1]}. "
+            "Raise the limit, or stop some of the processes that use the broker"
+        )
 
 
 class Broker:
@@ -63,6 +76,8 @@ class Broker:
 
     def explain(self, error: BaseException) -> BrokerError:
         """Translate one of pika's errors, by its type and the broker's reply code."""
+        if limit := limit_reached(error):
+            return LimitError(str(self), limit)
         for cause in _causes(error):
             match cause:
                 case ssl.SSLCertVerificationError():
@@ -97,6 +112,12 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
     for inner in *error.args, *wrapped, error.__cause__:
         if isinstance(inner, BaseException):
             yield from _causes(inner)
+
+
+def limit_reached(error: BaseException) -> str:
+    """The broker's own words, if it refused because a limit was reached."""
+    replies = (str(getattr(cause, "reply_text", "")) for cause in _causes(error))
+    return next(filter(_LIMIT_REACHED.search, replies), "")
 
 
 def reply_code(error: BaseException) -> int:

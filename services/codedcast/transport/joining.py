@@ -5,6 +5,7 @@ This uses only AMQP properties, so that nodes of any two releases can tell that 
 
 import asyncio
 import contextlib
+import logging
 import secrets
 from collections.abc import Awaitable, Callable
 
@@ -18,8 +19,13 @@ from codedcast.transport.topology import HEARS_FROM, exchange_of, queue_of
 from codedcast.wire.addresses import MASTER, role_of
 from codedcast.wire.packet import PROTOCOL
 
+log = logging.getLogger("codedcast")
+
 HELLO, WELCOME, PROBE = "hello", "welcome", "probe"
 _UNUSED_QUEUE_MILLISECONDS = 30_000
+# A node that has no queue can't be sent the reason, but it can see whether a key is routed. So the
+# master binds this key for as long as the broker allows no more queues.
+_NO_MORE_QUEUES = f"{MASTER}.full"
 
 Consume = Callable[[amqp.Channel, str], Awaitable[None]]
 
@@ -46,14 +52,25 @@ async def bind(channel: amqp.Channel, queue: str, address: str) -> None:
         await channel.call(channel.pika.queue_bind, queue, exchange_of(role), address)
 
 
-async def admit(
-    connection: AsyncioConnection, publisher: Publisher, address: str, nonce: str
-) -> None:
-    """Give a node its queue and welcome it. If that fails, the node says hello again."""
-    queue = queue_of(address, nonce)
-    with contextlib.suppress(exceptions.AMQPError):
-        channel = await amqp.open_channel(connection)
-        with contextlib.closing(channel.pika):
+class Admitter:
+    """Gives nodes their queues, for as long as one connection holds the master's queue."""
+
+    def __init__(self, connection: AsyncioConnection, publisher: Publisher, own_queue: str) -> None:
+        self._connection, self._publisher, self._own_queue = connection, publisher, own_queue
+        self._is_full, self._marking = False, asyncio.Lock()
+
+    async def admit(self, address: str, nonce: str) -> None:
+        """Give a node its queue and welcome it. If that fails, the node says hello again."""
+        with contextlib.suppress(exceptions.AMQPError):
+            limit = await self._make_queue(queue_of(address, nonce), address)
+            if not limit:
+                self._publisher.publish([address], b"", type=WELCOME, app_id=str(PROTOCOL))
+            await self._mark(limit)
+
+    async def _make_queue(self, queue: str, address: str) -> str:
+        """Returns the limit that prevents it, if there is one."""
+        channel = await amqp.open_channel(self._connection)
+        try:
             await channel.call(
                 channel.pika.queue_declare,
                 queue,
@@ -62,7 +79,31 @@ async def admit(
                 arguments={"x-expires": _UNUSED_QUEUE_MILLISECONDS, "x-queue-type": "classic"},
             )
             await bind(channel, queue, address)
-        publisher.publish([address], b"", type=WELCOME, app_id=str(PROTOCOL))
+        except exceptions.ChannelClosedByBroker as error:
+            if limit := amqp.limit_reached(error):
+                return limit
+            raise
+        channel.pika.close()
+        return ""
+
+    async def _mark(self, limit: str) -> None:
+        async with self._marking:
+            if self._is_full == bool(limit):
+                return
+            channel = await amqp.open_channel(self._connection)
+            change = channel.pika.queue_bind if limit else channel.pika.queue_unbind
+            for exchange in map(exchange_of, HEARS_FROM[MASTER]):
+                await channel.call(change, self._own_queue, exchange, _NO_MORE_QUEUES)
+            channel.pika.close()
+            self._is_full = bool(limit)
+            if limit:
+                log.warning("no more processes can join: %s", limit)
+
+
+async def is_full(connection: AsyncioConnection, address: str) -> bool:
+    """Whether the broker has refused the master the latest queue that it asked for."""
+    exchange = exchange_of(role_of(address))
+    return await amqp.reaches(connection, exchange, _NO_MORE_QUEUES, type=PROBE)
 
 
 async def join(

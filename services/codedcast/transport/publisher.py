@@ -24,6 +24,8 @@ _WINDOW_SECONDS, _MIN_WINDOW_BYTES = 0.3, 512 << 10
 _MAX_ROUTING_BYTES = 100_000
 # A shorter burst says more about latency and buffers than about the link.
 _MIN_MEASURED_BYTES = 1 << 20
+# A frame starts with a checksum of all of it.
+_IDENTIFYING_BYTES = 64
 
 
 class Publisher:
@@ -45,6 +47,8 @@ class Publisher:
         self._confirmed = 0
         self._burst_start = 0.0
         self._burst_bytes = 0
+        self._leaving: deque[tuple[int, Sequence[str], bytes]] = deque()
+        """For each large message on its way: its last confirm, its recipients and its start."""
 
     @property
     def has_room(self) -> bool:
@@ -53,6 +57,19 @@ class Publisher:
 
     async def start(self) -> None:
         await self.channel.call(self.channel.pika.confirm_delivery, self._on_confirm)
+
+    def send(self, to: Sequence[str], frame: bytes) -> None:
+        """Publish, unless this very message is still on its way out.
+
+        On a narrow link, a large one can take longer than its sender waits before repeating it.
+        """
+        if len(frame) < _MIN_WINDOW_BYTES:
+            self.publish(to, frame)
+            return
+        start = frame[:_IDENTIFYING_BYTES]
+        if not any(earlier[1:] == (to, start) for earlier in self._leaving):
+            self.publish(to, frame)
+            self._leaving.append((self._confirmed + len(self._unconfirmed), to, start))
 
     def publish(self, to: Sequence[str], frame: bytes, **properties: Any) -> None:
         if not self.channel.pika.is_open:
@@ -79,6 +96,8 @@ class Publisher:
             self._confirmed += 1
             self.unconfirmed_bytes -= size
             self._burst_bytes += size
+        while self._leaving and self._leaving[0][0] <= self._confirmed:
+            self._leaving.popleft()
         if self._burst_bytes >= _MIN_MEASURED_BYTES:
             self.rate = self._burst_bytes / (time.monotonic() - self._burst_start)
         self._on_confirmed()

@@ -22,7 +22,7 @@ from codedcast.transport.base import (
 )
 from codedcast.transport.publisher import Publisher
 from codedcast.transport.topology import exchange_of
-from codedcast.wire.addresses import MASTER, WORKER, owner_of, role_of
+from codedcast.wire.addresses import CLIENT, GATEWAY, MASTER, WORKER, owner_of, role_of
 from codedcast.wire.fragments import Joiner
 from codedcast.wire.packet import PROTOCOL, MalformedError, Packet
 
@@ -31,6 +31,11 @@ _ACK_EVERY = 8
 _RETRY_SECONDS = (0.1, 0.5, 1.0)
 # A node waits this long to join if no master has a queue, and if one has but does not answer.
 _ABSENT_MASTER_SECONDS, _BUSY_MASTER_SECONDS = 4, 20
+_PROBE_SECONDS = 2
+# One connection is first in, first out, and on a narrow link payloads would hold up heartbeats and
+# queries until a peer seemed dead. So the roles that send both have a second for urgent messages.
+_SENDS_PAYLOADS = WORKER, CLIENT, GATEWAY
+_BACKLOG_BYTES = 64 << 10
 
 
 class RabbitTransport:
@@ -95,8 +100,7 @@ class RabbitTransport:
         async with contextlib.AsyncExitStack() as stack:
             # An alarm stops the broker reading any connection that publishes, even its acks.
             self._inbound = await stack.enter_async_context(amqp.connect(self._broker))
-            # A worker's heartbeats must not wait behind its payloads on a narrow link.
-            for _ in range(2 if role_of(self.address) == WORKER else 1):
+            for _ in range(2 if role_of(self.address) in _SENDS_PAYLOADS else 1):
                 outbound = await stack.enter_async_context(amqp.connect(self._broker))
                 self._publishers.append(await self._start_publisher(outbound))
             inbox = await self._join(outbound)
@@ -144,10 +148,19 @@ class RabbitTransport:
                     self._report_link()
                 elif self._found_no_master or waited >= _BUSY_MASTER_SECONDS:
                     raise joining.NoMasterError(str(self._broker))
+                elif self.address != MASTER and await self._is_full(outbound):
+                    raise amqp.LimitError(str(self._broker), "it allows no more queues")
         finally:
             joined.cancel()
 
+    async def _is_full(self, outbound: AsyncioConnection) -> bool:
+        with contextlib.suppress(TimeoutError):  # An alarm would hold back the answer.
+            return await asyncio.wait_for(joining.is_full(outbound, self.address), _PROBE_SECONDS)
+        return False
+
     async def _consume(self, channel: amqp.Channel, queue: str) -> None:
+        if self.address == MASTER:
+            self._admitter = joining.Admitter(self._inbound, self._publishers[0], queue)
         channel.pika.add_on_cancel_callback(
             lambda _: channel.fail(BrokerError("this process's queue was deleted"))
         )
@@ -206,7 +219,7 @@ class RabbitTransport:
         if protocol != str(PROTOCOL):
             self._listener(Mismatched(sender, protocol))
         if (sender, nonce) not in self._admissions:
-            admission = joining.admit(self._inbound, self._publishers[0], sender, nonce)
+            admission = self._admitter.admit(sender, nonce)
             task = self._admissions[sender, nonce] = asyncio.create_task(admission)
             task.add_done_callback(lambda _: self._admissions.pop((sender, nonce)))
 
@@ -216,8 +229,12 @@ class RabbitTransport:
             self._acknowledged = self._delivered
 
     def send(self, to: Sequence[str], packet: Packet, *, urgent: bool = False) -> None:
-        if self._publishers and (self._up or self._welcomed.done()):
-            self._publishers[-1 if urgent else 0].publish(to, packet.frame())
+        if not (self._publishers and (self._up or self._welcomed.done())):
+            return
+        # A client's question about a job overtakes that job's opening only where waiting is long.
+        is_behind = self._publishers[0].unconfirmed_bytes > _BACKLOG_BYTES
+        overtakes = urgent and (is_behind or role_of(self.address) == WORKER)
+        self._publishers[-1 if overtakes else 0].send(to, packet.frame())
 
     def when_writable(self, callback: Callable[[], None]) -> None:
         self._writers.append(callback)
