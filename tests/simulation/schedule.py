@@ -37,7 +37,7 @@ class Theme(NamedTuple):
 
 
 # Striping and balancing each need several features at once, which chance would seldom bring.
-STRIPED = Theme(("narrow links", "capacity", "fanout"), ("scheme", "plan", "count", "parts"))
+STRIPED = Theme(("list", "narrow links", "capacity", "fanout"), ("scheme", "plan", "count"))
 BALANCED = Theme(("dozens of files",), ("capacity", "fanout", "servers", "scheme", "plan", "links"))
 _THEMES = Theme(), Theme(), Theme(), STRIPED, BALANCED
 
@@ -58,26 +58,25 @@ class Schedule:
         self._folder, self._sites = folder, ["north", "south", "east", "west"][: rng.randint(2, 4)]
         self._is_covering = not theme and seed < len(features.covering())
         theme = theme or (Theme() if self._is_covering else _THEMES[seed % len(_THEMES)])
-        first = features.covering()[seed] if self._is_covering else self._draw(*theme)
+        first = features.covering()[seed] if self._is_covering else features.draw(rng, *theme)
         common = features.on_axes(first, *features.OF_THE_CLUSTER)
         others = (*theme.given, *common), (*theme.without, *features.OF_THE_CLUSTER)
-        drawn = [first, *(self._draw(*others) for _ in range(rng.choice([0, 0, 0, 1, 1, 2])))]
+        drawn = [
+            first,
+            *(features.draw(rng, *others) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))),
+        ]
         self._rounds = [self._jobs_of(chosen, f"j{at}") for at, chosen in enumerate(drawn)]
         self._jobs = [job for rounds in self._rounds for job in rounds]
         world.narrow = "narrow links" in common
         if "sizes differ between nodes" in common:
             world.settings_for_node = self._draw_sizes
-        self._absent, self._unsubmitted = [], set(self._jobs)
-        world.watchers.append(self._note_verdict)
+        self._absent, self._unsubmitted, self._stripes = [], set(self._jobs), 0
+        world.watchers.append(self._watch)
 
-    def _note_verdict(self, _sender, _to, packet):
+    def _watch(self, _sender, _to, packet):
+        self._stripes += isinstance(packet.header, pb.Grant)
         if isinstance(packet.header, pb.Verdict):
             self._cluster.jobs[packet.header.job].note_verdict(packet.header)
-
-    def _draw(self, given, without):
-        if "parts" in without:
-            given = *given, self._rng.choice(list(features.UPLOADS))
-        return features.draw(self._rng, given, without)
 
     def _jobs_of(self, chosen, name):
         sites = {site: self._folder / name / site for site in self._sites}
@@ -136,7 +135,7 @@ class Schedule:
         if self._chance(0.5 if unversioned else 0.15):
             world.after(rng.choice([0, rng.uniform(0, 5)]), fleet.start, STALE)
             for job in unversioned:
-                job.excuses["version"] = "two versions"
+                job.excuses["version mismatch"] = "two versions"
         for _ in range(rng.choice([0, 1, 1, 2])):
             cluster.start_gateway()
         for user in sorted({user for job in self._jobs for user in job.users}):
@@ -199,12 +198,14 @@ class Schedule:
         return calm + LONGEST_DELAY
 
     def _check(self):
-        counts, pairs = Counter(self.world.mishaps), set()
+        counts, pairs = Counter(self.world.mishaps, stripes=self._stripes), set()
         for job in self._jobs:
             counts[f"ended {self._cluster.check_ending(job, self._absent)}"] += 1
             counts[SERVED_APART] += job.judge.saw_two_values
         for rounds in self._rounds:
-            if not any(job.may_be_stopped or "version" in job.excuses for job in rounds):
+            if not any(
+                job.may_be_stopped or "two versions" in job.excuses.values() for job in rounds
+            ):
                 pairs |= features.pairs_in(rounds[0].case.features)
         for node in self._cluster.everyone:
             counts.update({name: n for name, n in node.counts.items() if name.startswith(_SHOWN)})

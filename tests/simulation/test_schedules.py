@@ -29,7 +29,14 @@ def test_every_pair_of_features_ends_right_whatever_goes_wrong():
             error.add_note(f"replay it with: python -m tests.simulation --replay {seed}")
             raise
         seen, pairs = seen + counts, pairs | more
-    expected = [*FAULTS, *MISHAPS, *(f"repairs:{it}" for it in CAUSES), "trims", "ended right"]
+    expected = [
+        *FAULTS,
+        *MISHAPS,
+        *(f"repairs:{it}" for it in CAUSES),
+        "trims",
+        "stripes",
+        "ended right",
+    ]
     assert [name for name in expected if not seen[name]] == []
     assert sorted(features.possible_pairs() - pairs) == []
     assert pairs - features.possible_pairs() == set()
