@@ -47,3 +47,5 @@ class Fleet:
             if job.endangered:
                 naming = job.judge.naming(sorted(job.endangered))
                 job.excuses[f"no running worker.*{naming}|{naming}.*no running"] = "lost holder"
+            if self._lost.issuperset(self.sites):
+                job.excuses["no running worker offers dataset"] = "lost holder"
