@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from codedcast.decoding.finishing import finish
 from codedcast.errors import InputError
 from codedcast.fields import Allocate, Array, Mixes, Sums, parse_field
 from codedcast.wire import pb
@@ -155,6 +156,8 @@ class Decoder:
         overflows = sums.overflows() if sums else {}
         total = self._field.result(sums.total()) if sums else np.zeros(shape, verdict.dtype)
         results = total.reshape(shape)
+        if sums:
+            finish(total, np.searchsorted(self.users, unpack_vector(verdict.users)), verdict)
         return {
             user: _overflow(overflows[row]) if row in overflows else results[row, ...]
             for row, user in enumerate(self.users.tolist())

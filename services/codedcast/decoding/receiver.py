@@ -129,6 +129,8 @@ class Receiver:
             for user, outcome in decoder.outcomes(verdict).items() if passed else ():
                 if user in passed and isinstance(outcome, Exception):
                     receipt.failures[user].CopyFrom(to_problem(outcome))
+                    if verdict.forms:  # Only private users have forms of their own.
+                        receipt.failures[user].disclosure = pb.Problem.NOTHING
                 elif user in passed and isinstance(outcome, np.ndarray):
                     vectors[user] = outcome
         except (MemoryError, OSError) as error:

@@ -8,6 +8,7 @@ from codedcast.fields.base import (
     Field,
     Mixes,
     Sums,
+    finishing_error,
     promised_error,
 )
 from codedcast.fields.integers import CHECKED_INTEGERS, INTEGERS
@@ -26,6 +27,7 @@ __all__ = [
     "Mixes",
     "Sums",
     "field_of",
+    "finishing_error",
     "galois_class",
     "parse_field",
     "promised_error",

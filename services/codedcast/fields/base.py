@@ -21,6 +21,11 @@ def promised_error(dtype: DType) -> float:
     return 1e-5 if np.finfo(dtype).bits == 32 else 1e-12
 
 
+def finishing_error(dtype: DType) -> float:
+    """The part of the promised error that is kept for making a finished sum whole or round."""
+    return promised_error(dtype) / (2 if np.finfo(dtype).bits == 32 else 4)
+
+
 class Mixes(NamedTuple):
     """Partial sums on their way to users. Each row of `values` stands for itself times its scale.
 

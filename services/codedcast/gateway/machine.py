@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from codedcast.data.trees import compacted
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.fields import Array
 from codedcast.gateway.spilling import SpillingAllocator
@@ -13,7 +14,7 @@ from codedcast.runtime.settings import Settings
 from codedcast.transport.base import LinkChanged
 from codedcast.wire import pb
 from codedcast.wire.addresses import MASTER
-from codedcast.wire.arrays import raw_bytes
+from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import Blob, content_key, pieces
 from codedcast.wire.packet import Packet
 
@@ -25,7 +26,7 @@ class _Result:
     """One user's checked sum, kept until the master says that its job needs it no more."""
 
     vector: Array
-    structure: bytes
+    form: pb.Form
     key: bytes = b""
 
 
@@ -68,8 +69,11 @@ class GatewayMachine(Machine):
 
     def _on_decoded(self, decoded: Decoded) -> None:
         results = self.results.setdefault(decoded.receipt.job, {})
+        verdict = decoded.verdict
+        users, forms = (unpack_vector(part).tolist() for part in (verdict.users, verdict.form_of))
+        form_of = dict(zip(users, forms, strict=True))
         for user, vector in decoded.vectors.items():
-            results[user] = _Result(vector, decoded.verdict.structure)
+            results[user] = _Result(vector, verdict.forms[form_of[user]])
         self._receiver.confirm(decoded.receipt)
 
     def _on_forward(self, _: str, packet: Packet) -> None:
@@ -82,7 +86,8 @@ class GatewayMachine(Machine):
                 self.effects.emit(Stream(target.address, self._packets(job, result, target)))
 
     def _packets(self, job: str, result: _Result, target: pb.Forward.Target) -> Iterator[Packet]:
-        data, meter = raw_bytes(result.vector), self.effects.meter
+        form, meter = result.form, self.effects.meter
+        data = compacted(result.vector, form.dtype, form.structure).data
         result.key = result.key or content_key(data)
         if target.with_data:
             meter.count("forwarded_results")
@@ -92,9 +97,9 @@ class GatewayMachine(Machine):
             job=job,
             serial=target.serial,
             key=result.key,
-            dtype=result.vector.dtype.str,
+            dtype=form.dtype,
             shape=result.vector.shape,
-            structure=result.structure,
+            structure=form.structure,
         )
         yield Packet(delivery)
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from codedcast.fields import Array
 from codedcast.planning.factors import groups
+from codedcast.wire.addresses import GATEWAY, role_of
 
 
 class Cohort(NamedTuple):
@@ -22,6 +23,15 @@ class Cohort(NamedTuple):
     """For each of them, an index into `receivers`."""
     ticket: int = 0
     """Tells this cohort from a later one that has taken over some of its users."""
+    is_concealed: bool = False
+    """A private user's sum has failed a check, and the report leaves out the work that follows.
+
+    A client that saw the repair could find a weight by trying outputs of many sizes.
+    """
+
+    @property
+    def is_private(self) -> bool:
+        return role_of(self.receivers[0]) == GATEWAY
 
     @property
     def least_dtype(self) -> str:
@@ -35,7 +45,9 @@ class Cohort(NamedTuple):
         used, receiver_of = np.unique(self.receiver_of[chosen], return_inverse=True)
         receivers = [self.receivers[index] for index in used.tolist()]
         demands = self.demands[np.flatnonzero(chosen)]
-        return Cohort(self.users[chosen], demands, receivers, receiver_of, self.ticket)
+        return self._replace(
+            users=self.users[chosen], demands=demands, receivers=receivers, receiver_of=receiver_of
+        )
 
     def rows_by_receiver(self) -> dict[str, Array]:
         return dict(zip(self.receivers, groups(self.receiver_of), strict=True))

@@ -8,7 +8,9 @@ import numpy as np
 from codedcast.data import trees
 from codedcast.errors import InputError
 from codedcast.fields import Array
+from codedcast.master.own_forms import OwnForms
 from codedcast.master.plans import Measurement
+from codedcast.tasks.rounding import rounded_leaves
 from codedcast.wire import pb
 from codedcast.wire.arrays import unpack_vector
 
@@ -33,6 +35,9 @@ class Evidence:
         """Files × leaves."""
         self.suspect: int | None = None
         """A file whose output differed between two evaluations, for error messages."""
+        self.own_forms = OwnForms(files)
+        self.ever_integral, self._always_integral = np.zeros(1, bool), np.ones(1, bool)
+        """For each leaf, whether some task has found integers there, and whether all have."""
         self._name_of_file = name_of_file
         self._least_dtype = dtype
         self._first_file: int | None = None
@@ -63,6 +68,11 @@ class Evidence:
                 self.peaks = np.full((len(self.peaks), peaks.shape[1]), np.inf)
             earlier = np.where(self._seen[files, None], self.peaks[files], 0)
             self.peaks[files] = np.maximum(peaks, earlier)
+        if mixed.HasField("integral"):
+            self.ever_integral = self.ever_integral | unpack_vector(mixed.integral)
+            self._always_integral = self._always_integral & unpack_vector(mixed.integral)
+        if mixed.forms:
+            self.own_forms.note(files, mixed)
         self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
         self._seconds += mixed.seconds_evaluating
         self._evaluations += len(files)
@@ -97,6 +107,12 @@ class Evidence:
         """What each leaf of a result is returned in. It is complex if the whole vector is."""
         least = np.complex64 if np.dtype(self.dtype).kind == "c" else np.bool_
         return [np.promote_types(dtype, least) for dtype in _structure_of(self.form).dtypes]
+
+    def tolerances(self, tolerance: float) -> Array | float:
+        """The job's tolerance for each leaf. It is zero for those that are spared."""
+        if not tolerance:
+            return 0
+        return tolerance * rounded_leaves(_structure_of(self.form), self._always_integral)
 
     def measurement(self) -> Measurement:
         size = int(np.prod(self.form.shape)) * np.dtype(self.dtype).itemsize

@@ -8,8 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from codedcast.errors import Error, InputError, JobCancelledError, JobError, JobTimeoutError
+from codedcast.fields import Array
+from codedcast.master.attempt import Phase
 from codedcast.master.cohort import Cohort
 from codedcast.master.directory import Directory, Login
+from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.forwarding import Forwarding
 from codedcast.master.invitations import Invitations
 from codedcast.master.job import Scheduling
@@ -18,7 +21,7 @@ from codedcast.master.pool import Pool, Worker
 from codedcast.master.sums import SumJob
 from codedcast.storage.journal import SavedJob
 from codedcast.wire import pb
-from codedcast.wire.addresses import USER, escape, owner_of, role_of
+from codedcast.wire.addresses import USER, escape, label_of, owner_of, role_of
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import content_key
 from codedcast.wire.problems import to_error, to_problem
@@ -62,6 +65,10 @@ class InvitedJob(SumJob):
         self._demands: dict[int, csr_array] = {}
         self._addresses: dict[int, str] = {}
         self._failures: dict[int, pb.Problem] = {}
+        self._unsuited: dict[int, pb.Problem] = {}
+        """The users whose demands only stand in for weights that do not suit the job."""
+        self._private: set[int] = set()
+        """The users who have been served as private ones."""
         self._checked_attempts: set[int] = set()
         self._tickets = itertools.count()
         self._forwarding = Forwarding(self.id, self.effects, self._addresses)
@@ -95,7 +102,11 @@ class InvitedJob(SumJob):
         """Users who have no result yet are planned for anew, once they are heard."""
         self.ending = self.records.endings.get(self.id, ("", None))[1]
         for user, demand in saved.demands.items():
-            self._declare(user, demand)
+            if demand.declined:
+                self.report.declined.append(self._names[user])
+                self._unserved.remove(user)
+            else:
+                self._declare(user, demand)
         self._unserved -= saved.settled.keys()
         self._undeclared &= self._unserved
         self._failures = {user: it for user, it in saved.settled.items() if it.text}
@@ -130,6 +141,7 @@ class InvitedJob(SumJob):
             return
         if demand.declined:
             self.report.declined.append(self._names[user])
+            self.records.write(lambda: self.records.journal.demanded(self.id, user, demand))
             self._finish([user])
         else:
             try:
@@ -142,12 +154,14 @@ class InvitedJob(SumJob):
         self.advance()
 
     def _declare(self, user: int, demand: pb.Demand) -> None:
-        if demand.HasField("problem"):
+        if demand.HasField("problem") and not demand.HasField("weights"):
             raise InputError(demand.problem.text)
         if demand.weights.rows != 1 or demand.weights.columns != self.file_count:
             raise InputError(f"a user's demand must be one row of {self.file_count} weights")
         self._demands[user] = checked_matrix(demand.weights, self.file_count, self.field)
         self._undeclared.remove(user)
+        if demand.HasField("problem"):
+            self._unsuited[user] = demand.problem
 
     def _serve_again(self, users: list[int]) -> None:
         self._withdraw(users)
@@ -190,10 +204,17 @@ class InvitedJob(SumJob):
         ready = sorted(filter(self._can_serve, self._waiting))
         shared = [user for user in ready if self._directory.logins[self._names[user]].shared]
         private = sorted(set(ready) - set(shared))
+        for user in self._unsuited.keys() & set(shared):
+            shared.remove(user)
+            self.fail_users([user], InputError(self._unsuited[user].text))
         if shared:
             self._serve_through(shared, [self._addresses[user] for user in shared])
-        if private and not self.closed.is_set():
-            self._serve_through(private, self._choose_gateways()[: len(private)])
+        self._private = self._private.difference(shared).union(private)
+        # Zeros take the form of the first file, and not of the files that others have asked for.
+        weighted = [user for user in private if self._demands[user].nnz]
+        for users in weighted, sorted(set(private) - set(weighted)):
+            if users and not self.closed.is_set():
+                self._serve_through(users, self._choose_gateways()[: len(users)])
 
     def _choose_gateways(self) -> list[str]:
         """Each job begins with another, so that small jobs are spread over them too."""
@@ -248,9 +269,41 @@ class InvitedJob(SumJob):
             self._addresses[user] = sender
             self.on_decoded(sender, [user], receipt)
 
+    @property
+    def _is_counting(self) -> bool:
+        """Counts don't name their attempt, so none are taken while a concealed one has tasks."""
+        return not any(
+            attempt.phase in (Phase.COMPUTING, Phase.REPAIRING) and attempt.cohort.is_concealed
+            for attempt in self.attempts.values()
+        )
+
+    def assignment(self, files: Array) -> tuple[pb.Assign, list[bytes]]:
+        if not self._is_counting:
+            self.to_evaluate -= len(files)
+        return super().assignment(files)
+
+    def add_counts(self, counts: pb.Counts) -> None:
+        super().add_counts(counts if self._is_counting else pb.Counts())
+
+    def credit(self, worker: str, counts: pb.Counts, seconds: float) -> None:
+        if self._is_counting:
+            super().credit(worker, counts, seconds)
+        else:
+            self.progressed = self.effects.now
+            self.effects.meter.credit_worker(label_of(worker), counts.transmitted_bytes)
+
+    def on_decoded(self, receiver: str, users: list[int], receipt: pb.Receipt) -> None:
+        problems = {user: receipt.failures[user] for user in receipt.failures.keys() & set(users)}
+        problems |= {user: self._unsuited[user] for user in self._unsuited.keys() & set(users)}
+        if receipt.HasField("problem"):
+            problems = dict.fromkeys(users, receipt.problem)
+        else:
+            self.settle([user for user in users if user not in problems], receiver, receipt)
+        self._fail(problems)
+
     def settle(self, users: list[int], receiver: str, receipt: pb.Receipt) -> None:
-        if not self._held.issuperset(users):
-            self.add_counts(receipt.counts)
+        if not self._held.issuperset(users) and role_of(receiver) == USER:
+            super().add_counts(receipt.counts)
         for user in users:
             if self._routes.get(user, ("",))[0] == receiver:
                 del self._routes[user]  # Its attempt is through with it.
@@ -266,9 +319,15 @@ class InvitedJob(SumJob):
             self._conclude()
 
     def fail_users(self, users: list[int], error: Error) -> None:
-        users = [user for user in users if user in self._unserved]
-        self._failures |= dict.fromkeys(users, to_problem(error))
-        self._finish(users)
+        named, unnamed = to_problem(error), to_problem(error)
+        if error.file is not None or isinstance(error, OutputsDifferError):
+            unnamed.disclosure = pb.Problem.NOT_WHOSE
+        self._fail({user: unnamed if user in self._private else named for user in users})
+
+    def _fail(self, problems: dict[int, pb.Problem]) -> None:
+        if users := sorted(self._unserved.intersection(problems)):
+            self._failures |= {user: problems[user] for user in users}
+            self._finish(users)
 
     def _finish(self, users: list[int]) -> None:
         self._withdraw(users)
@@ -291,24 +350,11 @@ class InvitedJob(SumJob):
         self.progressed = self.effects.now
         if self._unserved:
             return
-        failed = [self._names[user] for user in sorted(self._failures)]
-        self.announce(self._summary() if failed else None, failed)
+        self.announce(*_summary(self._failures, self._names))
         for gateway in self._gateways.workers if self.begun else ():
             self.effects.send(gateway, pb.Drop(jobs=[self.id]))
         if not self._held:
             self.end(None)
-
-    def _summary(self) -> Error:
-        failures = sorted(self._failures.items())
-        first = failures[0][1]
-        if len(failures) == len(self._names) and first.WhichOneof("file"):
-            return to_error(first)
-        listed = [f"{self._names[user]!r}: {it.text}" for user, it in failures[:_FAILURES_LISTED]]
-        bad_input = all(it.kind == pb.Problem.BAD_INPUT for _, it in failures)
-        text = f"{len(failures)} of {len(self._names)} users got no result. " + "; ".join(listed)
-        error = InputError(text) if bad_input else JobError(text)
-        error.file = to_error(first).file
-        return error
 
     def awaited_users(self) -> list[str]:
         awaited = self._undeclared or self._silent_for(3 * self.effects.settings.heartbeat)
@@ -348,3 +394,32 @@ class InvitedJob(SumJob):
         if isinstance(error, JobCancelledError | JobTimeoutError) or self._without_workers_since:
             return error
         return JobError("the job has failed, and whoever opened it has the cause")
+
+
+def _summary(failures: dict[int, pb.Problem], names: list[str]) -> tuple[Error | None, list[str]]:
+    """What a job's client is told: its error, and the users who are known to have no result."""
+    told = [
+        (names[user], problem)
+        for user, problem in sorted(failures.items())
+        if problem.disclosure == pb.Problem.ALL
+    ]
+    # Neither their order nor their number may show which private users needed a file that failed.
+    of_files = {
+        problem.text: problem
+        for problem in failures.values()
+        if problem.disclosure == pb.Problem.NOT_WHOSE
+    }
+    unnamed = [of_files[text] for text in sorted(of_files)]
+    problems = [problem for _, problem in told] + unnamed
+    failed = [name for name, _ in told]
+    if not problems:
+        return None, []
+    if len(told) == len(names) and problems[0].WhichOneof("file"):
+        return to_error(problems[0]), failed
+    causes = [f"{name!r}: {problem.text}" for name, problem in told[:_FAILURES_LISTED]]
+    causes += [problem.text for problem in unnamed[:_FAILURES_LISTED]]
+    count = f"{len(told)} of {len(names)} users got no result. " if told else ""
+    bad_input = all(problem.kind == pb.Problem.BAD_INPUT for problem in problems)
+    error = (InputError if bad_input else JobError)(count + "; ".join(causes))
+    error.file = to_error(problems[0]).file
+    return error, failed

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from codedcast.fields import Array
+from codedcast.fields import Array, finishing_error
 from codedcast.master.attempt import Attempt, Phase, lacking_among
 from codedcast.master.cohort import Cohort
 from codedcast.master.dispatch import Dispatcher
@@ -15,8 +16,10 @@ from codedcast.master.plans import Measurement
 from codedcast.master.pool import Worker, link_rate, place
 from codedcast.master.prepared import Prepared, Share
 from codedcast.master.task import Owner, Task
+from codedcast.planning.checks import magnitudes
 from codedcast.runtime.machine import Effects
 from codedcast.wire import pb
+from codedcast.wire.addresses import label_of
 from codedcast.wire.arrays import (
     dense_rows,
     pack_matrix,
@@ -128,6 +131,7 @@ class SumAttempt(Attempt):
                 audiences=[pb.Audience(addresses=addresses) for addresses in audiences],
                 audience_of=pack_vector(audience_of),
                 checked=self.prepared.needs_checks,
+                private=self.cohort.is_private,
             )
         )
         self._set_precision(assign.mix, share.transmissions)
@@ -155,8 +159,12 @@ class SumAttempt(Attempt):
             audience_of.append(indices.setdefault(audience, len(indices)))
         return list(indices), np.array(audience_of, np.uint32)
 
-    def _absorb(self, share: Share, _worker: str, outcome: pb.Outcome) -> None:
+    def _absorb(self, share: Share, worker: str, outcome: pb.Outcome) -> None:
         mixed = outcome.mixed
+        if self._is_reported_discreetly:
+            # A sum that needs more or fewer bytes than usual would show how large a weight is.
+            for tally in self.job.report.counts, self.job.report.shares[label_of(worker)]:
+                tally.transmitted_bytes = max(0, tally.transmitted_bytes - mixed.telling_bytes)
         if self.phase is not Phase.COMPUTING:
             if mixed.must_widen or mixed.mismatch or self.evidence.disagrees(share.files, mixed):
                 # The outputs have changed since the check, so these sums can't be completed.
@@ -195,12 +203,29 @@ class SumAttempt(Attempt):
     def check(self) -> None:
         self.job.measured(self.evidence.measurement())
         overflowing, unsound = self.prepared.overflowing(self.evidence.peaks), self._unsound_users()
+        if self._is_reported_discreetly:
+            self._count_deliveries()
+            self.cohort = self.cohort._replace(is_concealed=bool((overflowing | unsound).any()))
         self._serve_anew(overflowing, "overflow")
         self._serve_anew(unsound, "failed_check")
 
+    @property
+    def _is_reported_discreetly(self) -> bool:
+        """Whether the job's report counts this work, and must not show its users' weights."""
+        return self.cohort.is_private and not self.cohort.is_concealed
+
+    def _count_deliveries(self) -> None:
+        """Private users' deliveries are counted beforehand, so no failed check changes them."""
+        structures, form_of = self.evidence.own_forms.of_sums(self.cohort.demands)
+        sizes = np.array([structure.nbytes for structure in structures])
+        counts = self.job.report.counts
+        counts.deliveries += self.prepared.plan.listeners.nnz
+        counts.delivered_bytes += int(sizes[form_of].sum())
+
     def _unsound_users(self) -> Array:
         seen = self.evidence
-        return self.prepared.unsound(seen.peaks, seen.leaf_dtypes, self.job.tolerance, self._errors)
+        tolerances = seen.tolerances(self.job.tolerance)
+        return self.prepared.unsound(seen.peaks, seen.leaf_dtypes, tolerances, self._errors)
 
     def _serve_anew(self, users: Array, cause: str) -> None:
         if (users := users & self.unfinished).any():
@@ -220,17 +245,37 @@ class SumAttempt(Attempt):
         return np.asarray(rows[self.unfinished[rows]])
 
     def verdict(self, receiver: str, serial: int) -> pb.Verdict:
-        return pb.Verdict(
+        rows = self.unfinished_rows(receiver)
+        verdict = pb.Verdict(
             job=self.job.id,
             attempt=self.id,
             serial=serial,
-            users=pack_vector(self.cohort.users[self.unfinished_rows(receiver)]),
+            users=pack_vector(self.cohort.users[rows]),
             stamps=pack_vector(self._stamps[self._heard[receiver]]),
             dtype=self.evidence.dtype,
             shape=self.evidence.form.shape,
             structure=self.evidence.form.structure,
             report=self.job.report_for(receiver),
+            integral=pack_vector(self.evidence.ever_integral),
         )
+        if self.cohort.is_private or self.prepared.is_coded_over_reals:
+            self._describe_results(verdict, self.cohort.demands[rows])
+        return verdict
+
+    def _describe_results(self, verdict: pb.Verdict, demands: csr_array) -> None:
+        """Say what form each user's result takes, and how far it may be moved to finish it."""
+        dtypes, form_of = [self.evidence.leaf_dtypes()], np.zeros(demands.shape[0], np.uint32)
+        if self.cohort.is_private:
+            structures, form_of = self.evidence.own_forms.of_sums(demands)
+            dtypes = [structure.dtypes for structure in structures]
+            verdict.form_of.CopyFrom(pack_vector(form_of))
+            for structure, own in zip(structures, dtypes, strict=True):
+                widest = np.result_type(*set(own) or [self.evidence.dtype])
+                verdict.forms.add(dtype=widest.str, structure=structure.pack())
+        if self.prepared.is_coded_over_reals:
+            shares = np.array([list(map(finishing_error, own)) for own in dtypes])
+            reach = shares[form_of] * (magnitudes(demands) @ self.evidence.peaks)
+            verdict.reach.CopyFrom(pack_vector(reach))
 
     def shortage(self, receiver: str, receipt: pb.Receipt) -> list[int]:
         if receipt.lacks_decoding:

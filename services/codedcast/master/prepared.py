@@ -65,6 +65,10 @@ class Prepared:
         """Whether `unsound` or `overflowing` depends on the outputs."""
         return self.field is INTEGERS or not self.plan.plain
 
+    @property
+    def is_coded_over_reals(self) -> bool:
+        return self._bound is not None
+
     def decoding(self, users: Array) -> tuple[Array, Rows | csr_array]:
         """The transmissions that these users hear, and the weights to add them with."""
         if len(users) == self.demands.shape[0]:
@@ -128,7 +132,7 @@ class Prepared:
         self,
         peaks: Array,
         dtypes: Callable[[], list[np.dtype[Any]]],
-        tolerance: float,
+        tolerance: Array | float,
         errors: Array | None,
     ) -> Array:
         """The users whose coded sums can't be trusted. `dtypes` gives those of the leaves."""

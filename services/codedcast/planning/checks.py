@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from codedcast.fields import ROUNDING_DEPTH, Array, promised_error
+from codedcast.fields import ROUNDING_DEPTH, Array, finishing_error, promised_error
 from codedcast.planning.factors import with_values
 from codedcast.planning.plan import Plan
 
@@ -15,8 +15,8 @@ INTEGER_RANGE = 2.0**60 * (1 - 1e-6)
 _DENSE_SPEED_UP = 20
 _DOUBLE_ROUNDING = 2.0**-53
 _LONG_ROUNDING = float(np.finfo(np.longdouble).eps) / 2 / _DOUBLE_ROUNDING
-# A mix on a grid is also rounded in counting its steps, and in multiplying by them.
-_GRID_ROUNDINGS = 6
+# A mix on a grid is also rounded in counting its steps, in its dither, and in multiplying by them.
+_GRID_ROUNDINGS = 8
 
 
 def magnitudes(matrix: csr_array) -> csr_array:
@@ -63,9 +63,12 @@ class _Paths(NamedTuple):
 
 
 class _Promise:
-    """Bounds each user's error by (c·eps·|C||A| + |CA − D|)·max|f| + |C|·errors, leaf by leaf."""
+    """Bounds each user's error by (c·eps·|C||A| + |CA − D|)·max|f| + |C|·errors, leaf by leaf.
 
-    def __init__(self, dtypes: list[np.dtype[Any]], tolerance: float) -> None:
+    A part of the promise is left over, by which the receiver may move the finished sum.
+    """
+
+    def __init__(self, dtypes: list[np.dtype[Any]], tolerance: Array | float) -> None:
         numbers = list(map(np.finfo, dtypes))
         self._eps, self._largest, self._smallest = (
             np.array([float(getattr(number, name)) for number in numbers])
@@ -73,13 +76,16 @@ class _Promise:
         )
         # A complex product rounds up to √8 times as much as a real one.
         self._rounding = _DOUBLE_ROUNDING * np.array([3 if it.kind == "c" else 1 for it in dtypes])
-        self._shares = np.maximum(tolerance, list(map(promised_error, dtypes)))
+        shares = np.maximum(tolerance, list(map(promised_error, dtypes)))
+        # A leaf is rounded to its own dtype once in each mix, and once as a result.
+        self._narrowing = self._eps / 2 * 1.01
+        as_result = self._narrowing * (1 + shares)
+        self._shares = shares - as_result - list(map(finishing_error, dtypes))
 
     @np.errstate(all="ignore")
     def slack(self, paths: _Paths, peaks: Array, errors: Array | None = None) -> Array:
         """Users × leaves: the error allowed, less the bound. NaN where there is no bound."""
-        # Narrow payloads are rounded once when they are sent, and once as a result.
-        rounding = paths.roundings[:, None] * self._rounding + self._eps * 1.01
+        rounding = paths.roundings[:, None] * self._rounding + self._narrowing
         mixes = paths.encoding @ peaks
         mixes[mixes > self._largest / 2] = np.inf
         sent = (mixes > 0) * (self._smallest * ROUNDING_DEPTH)
@@ -114,6 +120,8 @@ class RoundingBound:
         residual = _residual(plan, demands)
         mixed = np.diff(plan.encoding.indptr).max(initial=0)
         copies = np.bincount(plan.encoding.indices, minlength=1).max()
+        self._factors = plan.decoding, plan.encoding, demands
+        self._counts = int(mixed), int(copies)
         self._paths = _Paths(
             magnitudes(plan.decoding),
             magnitudes(plan.encoding),
@@ -126,18 +134,36 @@ class RoundingBound:
         self,
         peaks: Array,
         dtypes: list[np.dtype[Any]],
-        tolerance: float = 0,
+        tolerance: Array | float = 0,
         errors: Array | None = None,
     ) -> Array:
         """The users for whom the promised error can't be shown. A NaN shows nothing.
 
         `peaks` is files × leaves. `errors` is transmissions × leaves, from rounding to a grid.
         """
-        paths = self._paths
-        if errors is not None:
-            paths = paths._replace(roundings=paths.roundings + _GRID_ROUNDINGS)
-        return np.asarray(
-            ~(_Promise(dtypes, tolerance).slack(paths, peaks, errors) >= 0).all(axis=1)
+        promise, more = _Promise(dtypes, tolerance), 0 if errors is None else _GRID_ROUNDINGS
+
+        def fails(paths: _Paths) -> Array:
+            paths = paths._replace(roundings=paths.roundings + more)
+            return np.asarray(~(promise.slack(paths, peaks, errors) >= 0).all(axis=1))
+
+        failing = fails(self._paths)
+        if failing.any():
+            # A closer bound is slow, so it is tried only for users who have missed narrowly.
+            halved = self._paths._replace(roundings=self._paths.roundings // 2)
+            if len(users := np.flatnonzero(failing & ~fails(halved))):
+                failing[users] = fails(self._closer_paths(users))
+        return failing
+
+    def _closer_paths(self, users: Array) -> _Paths:
+        """Those of some users, with the residual worked out in more than double precision."""
+        (decoding, encoding, demands), (mixed, copies) = self._factors, self._counts
+        decoding, demands = decoding[users], demands[users]
+        wide = np.promote_types(decoding.dtype, np.longdouble)
+        residual = abs(decoding.astype(wide) @ encoding - demands).astype(np.float64)
+        roundings = _roundings(mixed, np.diff(decoding.indptr), math.ceil(copies * _LONG_ROUNDING))
+        return _Paths(
+            magnitudes(decoding), self._paths.encoding, magnitudes(demands), residual, roundings
         )
 
 
@@ -149,12 +175,12 @@ class CodeBound:
         demands: Array,
         peaks: Array,
         dtypes: list[np.dtype[Any]],
-        tolerance: float,
+        tolerance: Array | float,
         others: int,
     ) -> None:
         """A user's sum may also have `others` terms, from the other parts of D."""
         self._demands, self._peaks, self._promise = demands, peaks, _Promise(dtypes, tolerance)
-        self._more_roundings = min(others, ROUNDING_DEPTH) + (_GRID_ROUNDINGS if tolerance else 0)
+        self._more_roundings = min(others, ROUNDING_DEPTH) + _GRID_ROUNDINGS * np.any(tolerance)
 
     def slack(self, decoding: Array, mixes: Array) -> Array:
         """Users × leaves: the error that is left for rounding to a grid, or else negative."""

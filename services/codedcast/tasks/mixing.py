@@ -44,8 +44,8 @@ class _Mixer:
         self._allowances = None
         if work.tolerance:
             precision = unpack_vector(work.precision) if work.checked else None
-            dtypes = self._outputs.leaf_dtypes
-            self._allowances = Allowances(work.tolerance, precision, len(self._ids), dtypes)
+            leaves = self._outputs.leaf_dtypes, self._outputs.rounded_leaves()
+            self._allowances = Allowances(work.tolerance, precision, len(self._ids), *leaves)
         first, last = self._extents()
         self._first = first
         inputs = self._weights.shape[0]
@@ -77,6 +77,7 @@ class _Mixer:
         findings = self._outputs.findings(self._stamps[self._first < mixed])
         if self._allowances and self._work.checked:
             findings.errors.CopyFrom(pack_vector(self._allowances.errors()))
+        findings.telling_bytes = self._encoder.telling_bytes
         return findings
 
     def _mix_block(self, number: int, block: slice, vectors: Array) -> Iterator[Emission]:

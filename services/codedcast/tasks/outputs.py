@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from codedcast.data.trees import Flattener, MismatchError, is_plain
+from codedcast.data.trees import Flattener, Forms, MismatchError, Structure, is_plain
 from codedcast.errors import InputError
 from codedcast.fields import INTEGERS, REAL, Array, Field
 from codedcast.tasks.context import TaskContext, files_in
+from codedcast.tasks.rounding import rounded_leaves
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.chunks import ChunkEncoder, Width
@@ -66,11 +67,21 @@ class Outputs:
         """Files × leaves."""
         # Each begins as its seed, so that two outputs that trade places change a sum of digests.
         self.digests = context.seeds()
+        self._forms = Forms() if work.private else None
+        self._form_of = np.zeros(self._count, np.uint32)
+        if self._forms:
+            if flat.structure.is_plain:  # Number 0 is that of the arrays that are copied at once.
+                self._forms.number(Structure.unpack(b"", self.shape, self.dtype.str))
+            self._form_of[0] = self._forms.number(flat.first)
+
+    def rounded_leaves(self) -> Array:
+        return rounded_leaves(self._flattener.structure, self._flattener.integral)
 
     def encoder(self) -> ChunkEncoder:
         flat = self._flattener
         widths = map(Width, flat.structure.sizes, flat.dtypes, flat.own_dtypes)
-        return ChunkEncoder(self._field, widths, rounds=bool(self._context.assign.mix.tolerance))
+        work = self._context.assign.mix
+        return ChunkEncoder(self._field, widths, rounds=bool(work.tolerance), dithers=work.checked)
 
     def edges(self, cuts: Array, sums: int) -> list[int]:
         """Where blocks begin and end. One may end early at a cut, so that sending starts."""
@@ -122,12 +133,18 @@ class Outputs:
                 shaped[row] = array
             else:
                 try:
-                    flat.write(output, rows[row])
+                    self._write(output, rows[row], start + row)
                 except MismatchError as error:
                     error.position = start + row
                     raise
             del output, array  # The next one can then have their memory.
         self._seconds += time.perf_counter() - started
+
+    def _write(self, output: object, row: Array, file: int) -> None:
+        if self._forms:
+            self._form_of[file] = self._forms.number(self._flattener.write_described(output, row))
+        else:
+            self._flattener.write(output, row)
 
     def _inspect(self, rows: Array, start: int) -> None:
         where = slice(start, start + len(rows))
@@ -151,4 +168,7 @@ class Outputs:
             files=self._count,
             stamps=pack_vector(stamps),
             seconds_evaluating=self._seconds,
+            integral=pack_vector(self._flattener.integral) if self._field is REAL else None,
+            forms=self._forms.pack() if self._forms else None,
+            form_of=pack_vector(self._form_of[: self._count]) if self._forms else None,
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from cachetools import FIFOCache
 
-from codedcast.data.trees import rebuild
+from codedcast.data.trees import expanded, rebuild
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import Array
@@ -29,6 +29,17 @@ _REMEMBERED_JOBS = 1024
 
 T = TypeVar("T")
 Answerer = Callable[[pb.Invitation], pb.Demand]
+
+
+class UnsuitedWeightsError(Exception):
+    """An `Answerer` has weights that are not elements of the job's field.
+
+    A client that was told so could find a weight by trying fields of many sizes.
+    """
+
+    def __init__(self, cause: Error, stand_ins: pb.Matrix) -> None:
+        """`stand_ins` are ones in the places of the weights."""
+        self.cause, self.stand_ins = cause, stand_ins
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,8 @@ class UserMachine(Machine):
         self._receiver = Receiver(self.effects, self._awaits, self._on_decoded)
         self._blobs = BlobStore()
         self.parts: dict[str, _Part] = {}
-        self._ended: FIFOCache[str, pb.Receipt] = FIFOCache(_REMEMBERED_JOBS)
+        self._ended: FIFOCache[str, pb.Receipt | pb.Demand] = FIFOCache(_REMEMBERED_JOBS)
+        """What to answer if the master asks about a job again."""
         self._changes = [(1, ChangeAnswerer(answerer, None), math.inf)]
         """Those that wait for the master's answer, each with its serial and its time.
 
@@ -222,6 +234,10 @@ class UserMachine(Machine):
                 part.cause = error if isinstance(error, Error) else failed
                 unsuited = InputError("its demand does not suit this job; the user has the cause")
                 part.demand = pb.Demand(problem=to_problem(unsuited))
+                if isinstance(error, UnsuitedWeightsError):
+                    part.cause = error.cause
+                    part.demand.weights.CopyFrom(error.stand_ins)
+                    part.demand.problem.disclosure = pb.Problem.NOTHING
             else:
                 part.demand = outcome.result()
             part.demand.job = job
@@ -241,10 +257,10 @@ class UserMachine(Machine):
             receipt.lacking.CopyFrom(pack_vector(np.zeros(1, int)))
             self.effects.send(MASTER, receipt)
             return
-        vector = np.frombuffer(read(self._blobs[delivery.key]), delivery.dtype).copy()
+        data = read(self._blobs[delivery.key])
+        vector = expanded(data, delivery.shape, delivery.dtype, delivery.structure)
         self._blobs.drop_job(delivery.job)
-        receipt.counts.delivered_bytes = vector.nbytes
-        self._on_arrival(receipt, vector.reshape(tuple(delivery.shape)), delivery.structure)
+        self._on_arrival(receipt, vector, delivery.structure)
 
     def _on_decoded(self, decoded: Decoded) -> None:
         if decoded.vectors:
@@ -265,8 +281,11 @@ class UserMachine(Machine):
 
         def confirm(outcome: Future[Received]) -> None:
             if error := outcome.exception():
-                part.cause = JobError(f"can't {'save' if save else 'rebuild'} the result: {error}")
-                receipt.problem.CopyFrom(to_problem(part.cause))
+                what = f"can't {'save' if save else 'rebuild'} the result"
+                part.cause = JobError(f"{what}: {error}")
+                # The error may quote the result, which is a private user's alone.
+                told = part.cause if self._shared else JobError(f"{what}; the user has the cause")
+                receipt.problem.CopyFrom(to_problem(told))
             elif save:
                 part.saved = outcome.result()
             else:
@@ -290,18 +309,19 @@ class UserMachine(Machine):
         part = self.parts.get(release.job)
         saving = part and part.arrived is not None and not part.receipt
         if release.job not in self._ended and not saving:
-            self._end(release.job, to_error(release.problem) if release.problem.text else None)
+            self._end(release.job, release.problem if release.problem.text else None)
 
-    def _end(self, job: str, error: Error | None) -> None:
+    def _end(self, job: str, problem: pb.Problem | None) -> None:
         part = self.parts.pop(job, None) or _Part(None)
         self._receiver.forget(job)
         self._blobs.drop_job(job)
         # A result that has arrived is right, whatever became of the job afterwards.
-        if part.receipt or (part.demand and part.demand.declined):
-            error = None
-        if outcome := part.cause or error or part.saved:
+        declined = part.demand if part.demand and part.demand.declined else None
+        if part.receipt or declined:
+            problem = None
+        if outcome := part.cause or (problem and to_error(problem)) or part.saved:
             self.effects.emit(HandOver(job, outcome))
-        failure = part.receipt.problem if part.receipt else error and to_problem(error)
-        self._ended[job] = pb.Receipt(
+        failure = part.receipt.problem if part.receipt else problem
+        self._ended[job] = declined or pb.Receipt(
             job=job, problem=failure if failure and failure.text else None
         )

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from codedcast.fields import REAL, Array, Field, Mixes
 from codedcast.wire import pb
@@ -19,7 +20,7 @@ from codedcast.wire.packet import Buffer, MalformedError, Packet
 
 _BFLOAT16 = "bfloat16"
 # A shorter leaf is not rounded, since its grid would take more bytes than it saves.
-_LEAST_ROUNDED = 32
+LEAST_ROUNDED = 32
 # Most mixes fit no narrower format, and their first few elements show that.
 _SAMPLE = 64
 
@@ -43,14 +44,19 @@ class _Run(NamedTuple):
 
 
 class ChunkEncoder:
-    """Writes the chunks of one task. It holds only where the value's leaves lie."""
+    """Writes the chunks of one task. It knows where the value's leaves lie."""
 
-    def __init__(self, field: Field, widths: Iterable[Width], *, rounds: bool = False) -> None:
-        self._field = field
+    def __init__(
+        self, field: Field, widths: Iterable[Width], *, rounds: bool = False, dithers: bool = True
+    ) -> None:
+        """Uncoded mixes need no dither, since they hold nothing of other users."""
+        self._field, self._dithers = field, dithers
+        self.telling_bytes = 0
+        """What sums took beyond their usual width, less what they saved. It shows their size."""
         self._runs: list[_Run] = []
         self._edges = [0]
         for leaf, (size, dtype, own) in enumerate(widths):
-            run = _Run(dtype, own, leaf if rounds and size >= _LEAST_ROUNDED else None)
+            run = _Run(dtype, own, leaf if rounds and size >= LEAST_ROUNDED else None)
             if self._runs and self._runs[-1] == run:
                 self._edges[-1] += size
             elif size:
@@ -65,7 +71,10 @@ class ChunkEncoder:
         parts = []
         for run, columns in self._runs_in(header.start, mixes.values.shape[1]):
             part = mixes.part(slice(None), columns)
-            segment, data = self._rounded(run, part, errors) or self._unrounded(run, part)
+            rounded = self._rounded(run, part, errors, header)
+            segment, data = rounded or self._unrounded(run, part)
+            if not rounded and mixes.scales is None:
+                self.telling_bytes += len(data) - part.values.size * run.dtype.itemsize
             segment.length, segment.size = part.values.shape[1], len(data)
             header.segments.append(segment)
             parts.append(data)
@@ -81,13 +90,15 @@ class ChunkEncoder:
             yield self._runs[at], slice(max(edges[at] - start, 0), edges[at + 1] - start)
 
     def _rounded(
-        self, run: _Run, mixes: Mixes, errors: Array | None
+        self, run: _Run, mixes: Mixes, errors: Array | None, header: pb.Chunk
     ) -> tuple[pb.Segment, Buffer] | None:
         if errors is None or run.rounded_leaf is None or mixes.scales is not None:
             return None
         values = mixes.values if run.dtype.kind == "c" else mixes.values.real
         bits = 8 * (run.own or np.finfo(run.dtype).dtype).itemsize
-        grid = write_grid(values, errors[:, run.rounded_leaf], np.finfo(run.dtype).bits)
+        # The header so far differs for each segment, and no private user ever sees it.
+        seed = xxhash.xxh3_64_intdigest(header.SerializeToString()) if self._dithers else None
+        grid = write_grid(values, errors[:, run.rounded_leaf], np.finfo(run.dtype).bits, seed)
         if grid and run.own and len(grid[1]) * 8 >= values.size * bits:
             return min(self._unrounded(run, mixes), grid, key=lambda it: len(it[1]))
         return grid

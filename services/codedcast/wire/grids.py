@@ -3,8 +3,13 @@
 Each number becomes a count of steps. The counts' low bits are close to uniform, so they are stored
 as they are. Their highest eight bits follow a bell curve, which Huffman coding shortens by about
 1.3 bits, and by more where a few outliers set the range.
+
+Plain rounding leaves an error only where a mix is not zero, which would show a user what others
+have asked for. So both ends draw the same dither, which is added before rounding and taken off
+after. The error is then no larger, and independent of the mix.
 """
 
+import math
 import zlib
 
 import numpy as np
@@ -20,18 +25,21 @@ _LEAST_STEP, _MOST_STEP = 2.0**-500, 2.0**500
 
 
 @np.errstate(all="ignore")
-def write_grid(values: Array, errors: Array, bits: int) -> tuple[pb.Segment, bytes] | None:
+def write_grid(
+    values: Array, errors: Array, bits: int, seed: int | None
+) -> tuple[pb.Segment, bytes] | None:
     """Round each row by at most its error. Gives None if a number would need `bits` or more."""
     is_complex = values.dtype.kind == "c"
     numbers = np.ascontiguousarray(values).view(values.real.dtype) if is_complex else values
     # The two parts of a complex number err at right angles.
     steps = errors * (np.sqrt(2) if is_complex else 2)
-    if not (steps > _LEAST_STEP).all():
-        # A row of zeros is exact on any grid.
-        steps = np.where(numbers.any(axis=1), steps, 1)
-    if not ((steps > _LEAST_STEP) & (steps < _MOST_STEP)).all():
+    usable = (steps > _LEAST_STEP) & (steps < _MOST_STEP)
+    if numbers[~usable].any():
         return None
-    counts = numbers * (1 / steps)[:, None]
+    steps = np.where(usable, steps, 0)  # A row of zeros needs no step.
+    counts = numbers * np.where(usable, 1 / steps, 0)[:, None]
+    if seed is not None:
+        counts += _dither(seed, counts.shape)
     np.rint(counts, out=counts)
     least, most = counts.min(), counts.max()
     # The comparison also fails for a NaN or an infinity.
@@ -50,6 +58,7 @@ def write_grid(values: Array, errors: Array, bits: int) -> tuple[pb.Segment, byt
         least=int(least),
         low_bits=low_bits,
         complex=is_complex,
+        dither=seed,
     )
     return segment, b"".join([*planes, high, coder.flush()])
 
@@ -65,8 +74,17 @@ def read_grid(segment: pb.Segment, data: memoryview, rows: int) -> Mixes:
         whole += whole
         whole |= np.unpackbits(plane, count=count)
     counts = np.add(whole, float(segment.least), dtype=np.float64).reshape(rows, -1)
+    if segment.HasField("dither"):
+        counts -= _dither(segment.dither, counts.shape)
     values = counts.view(np.complex128) if segment.complex else counts
     return Mixes(values, unpack_vector(segment.scales).reshape(rows))
+
+
+def _dither(seed: int, shape: tuple[int, ...]) -> Array:
+    """Uniform within half a step. Only the raw bits are the same in all versions of NumPy."""
+    count = math.prod(shape)
+    draws = np.random.PCG64(seed).random_raw(-(-count // 2)).view(np.int32)
+    return np.asarray(draws[:count].reshape(shape) * 2.0**-32)
 
 
 def _unsigned(low_bits: int) -> np.dtype[np.generic]:

@@ -8,8 +8,20 @@ Members and labels lie in the vector in sorted order, so workers agree on it wit
 """
 
 from codedcast.data.trees.flattening import Flattener, MustWidenError
+from codedcast.data.trees.forms import Forms, unpack_forms
 from codedcast.data.trees.kinds import is_plain
 from codedcast.data.trees.members import MismatchError
-from codedcast.data.trees.structure import Structure, rebuild
+from codedcast.data.trees.structure import Structure, compacted, expanded, rebuild
 
-__all__ = ["Flattener", "MismatchError", "MustWidenError", "Structure", "is_plain", "rebuild"]
+__all__ = [
+    "Flattener",
+    "Forms",
+    "MismatchError",
+    "MustWidenError",
+    "Structure",
+    "compacted",
+    "expanded",
+    "is_plain",
+    "rebuild",
+    "unpack_forms",
+]

@@ -66,7 +66,11 @@ class Flattener:
         """Every leaf is mixed in at least `least_dtype`, if the master has named one."""
         self._field, self._least = field, least_dtype
         self._tree = _Tree(first)
-        self.structure, self.first_leaves, self.own_dtypes = self._describe(self._tree)
+        self.first, self.first_leaves, given = self._describe(self._tree)
+        self.structure = Structure(dict(self.first.members), self.first.skeleton)
+        self.own_dtypes = list(map(_narrower_dtype, given, self.first_leaves))
+        """The dtype that the function gave each leaf, where the field has widened that."""
+        self.integral = np.array([np.asarray(leaf).dtype.kind in "biu" for leaf in given], bool)
         self._tree.values = []
         self.dtypes = self._widened(self.structure.dtypes)
         """What each leaf is mixed in."""
@@ -81,14 +85,16 @@ class Flattener:
     def _widened(self, dtypes: list[np.dtype[Any]]) -> list[np.dtype[Any]]:
         return [np.promote_types(it, self._least) for it in dtypes] if self._least else dtypes
 
-    def _describe(self, tree: _Tree) -> tuple[Structure, list[Array], list[np.dtype[Any] | None]]:
-        """Its structure, its leaves, and their own dtypes where the field has widened those."""
-        members, leaves = {}, []
-        own: list[np.dtype[Any] | None] = []
+    def _describe(
+        self, tree: _Tree, like: Structure | None = None
+    ) -> tuple[Structure, list[Array], list[Any]]:
+        """Its structure, and its leaves as the field has checked them and as they were given."""
+        members, leaves, own = {}, [], []
         for path, containers, value in zip(tree.paths, tree.containers, tree.values, strict=True):
-            members[path], given, checked = self._split(value, path, containers, {})
+            known = like.members[path].labels if like and path in like.members else {}
+            members[path], given, checked = self._split(value, path, containers, known)
             leaves += checked
-            own += map(_narrower_dtype, given, checked)
+            own += given
         return Structure(members, tree.skeleton), leaves, own
 
     def _split(
@@ -128,6 +134,15 @@ class Flattener:
             if self._widened(merged.dtypes) != self._widened(member.dtypes):
                 raise MustWidenError(np.result_type(self.dtype, *set(merged.dtypes)))
             _copy(leaves, row, start)
+
+    def write_described(self, output: object, row: Array) -> Structure:
+        """A slower `write`, which also gives the structure of this output alone."""
+        own, leaves, _ = self._describe(_Tree(output), self.first)
+        self.structure = self.structure.merged(own)
+        if self._widened(self.structure.dtypes) != self.dtypes:
+            raise MustWidenError(np.result_type(self.dtype, *set(self.structure.dtypes)))
+        _copy(leaves, row, 0)
+        return own
 
     def _copied(self, value: object, member: Member, row: Array, start: int) -> bool:
         """The common case, of an array just like the first file's."""

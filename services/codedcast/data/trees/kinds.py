@@ -21,11 +21,13 @@ from codedcast.fields import Array, field_of
 
 _MAPPINGS = frozenset({dict, OrderedDict, defaultdict})
 _SEQUENCES = frozenset({list, tuple})
-_NUMBERS = frozenset({bool, int, float, complex, Decimal, Fraction, *np.sctypeDict.values()})
+_PYTHON_NUMBERS = frozenset({bool, int, float, complex, Decimal, Fraction})
+_NUMBERS = _PYTHON_NUMBERS | frozenset(np.sctypeDict.values())
 _PLAIN = _NUMBERS | {np.ndarray, np.memmap, range, array.array}
 # A finite field takes bytes, and every field says itself what is wrong with text.
 _FOR_THE_FIELD = frozenset({bytes, bytearray, memoryview, str})
 _STACK, _EMPTY = "list of arrays", "nothing"
+_PYTHON_NUMBER = b"number"
 
 
 def _stacked_shape(value: Any) -> tuple[int, ...] | None:
@@ -87,7 +89,15 @@ def _split_empty(value: Any, member: Member, _: object) -> list[Any]:
     return []
 
 
-def _join_array(_: Member, leaves: Leaves) -> Any:
+def _split_array(value: Any, member: Member, _: object) -> list[Any]:
+    if type(value) in _PYTHON_NUMBERS:
+        member.layout = _PYTHON_NUMBER
+    return [value]
+
+
+def _join_array(member: Member, leaves: Leaves) -> Any:
+    if member.layout == _PYTHON_NUMBER:
+        return leaves[0].item()
     return leaves[0] if leaves[0].ndim else leaves[0][()]
 
 
@@ -118,7 +128,7 @@ def _whole(value: Any, *_: object) -> list[Any]:
 
 
 KINDS = labelled.KINDS | {
-    ARRAY: Kind(_whole, _join_array),
+    ARRAY: Kind(_split_array, _join_array),
     _STACK: Kind(lambda value, *_: list(value), lambda _, leaves: np.asarray(leaves)),
     _EMPTY: Kind(_split_empty, lambda member, _: unpack_plain(member.layout)),
     "numpy.matrix": Kind(_whole, lambda _, leaves: leaves[0].view(np.matrix)),

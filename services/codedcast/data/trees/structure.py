@@ -1,10 +1,12 @@
 """The description of an output, by which a summed vector becomes such a value again."""
 
 import functools
+import itertools
 import math
+import operator
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,17 @@ class Structure:
     def dtypes(self) -> list[np.dtype[Any]]:
         return [dtype for member in self.members.values() for dtype in member.dtypes]
 
+    @property
+    def nbytes(self) -> int:
+        return sum(size * own.itemsize for size, own in zip(self.sizes, self.dtypes, strict=True))
+
+    def widened(self, least: np.dtype[Any]) -> "Structure":
+        members = {
+            path: replace(member, dtypes=[np.promote_types(own, least) for own in member.dtypes])
+            for path, member in self.members.items()
+        }
+        return Structure(members, self.skeleton)
+
     def merged(self, other: "Structure") -> "Structure":
         """The structure of their sum, in this one's order, or else MismatchError."""
         if unshared := self.members.keys() ^ other.members.keys():
@@ -68,6 +81,35 @@ class Structure:
 
 # All the users of a job have one structure, and its labels are sorted only once for them.
 _unpacked = functools.lru_cache(2)(Structure.unpack)
+
+
+@np.errstate(over="ignore")
+def compacted(vector: Array, dtype: str, structure: bytes) -> Array:
+    """The bytes of a summed vector, with each leaf in its own dtype and not in the widest."""
+    runs = _runs(vector.shape, dtype, structure)
+    parts = np.split(vector.reshape(-1), np.cumsum([size for size, _ in runs[:-1]], dtype=int))
+    narrow = [
+        np.ascontiguousarray(part if own.kind == "c" else part.real, own).view(np.uint8)
+        for part, (_, own) in zip(parts, runs, strict=True)
+    ]
+    return narrow[0] if len(narrow) == 1 else np.concatenate(narrow)
+
+
+def expanded(data: bytes | memoryview, shape: Sequence[int], dtype: str, structure: bytes) -> Array:
+    """Undo `compacted`, into a new array."""
+    parts, offset = [], 0
+    for size, own in _runs(shape, dtype, structure):
+        parts.append(np.frombuffer(data, own, size, offset))
+        offset += parts[-1].nbytes
+    return np.concatenate(parts, dtype=dtype).reshape(tuple(shape))
+
+
+def _runs(shape: Sequence[int], dtype: str, structure: bytes) -> list[tuple[int, np.dtype[Any]]]:
+    """The elements and the dtype of each run of neighbouring leaves that have one dtype."""
+    unpacked = _unpacked(structure) if structure else Structure.unpack(b"", shape, dtype)
+    leaves = zip(unpacked.sizes, unpacked.dtypes, strict=True)
+    runs = itertools.groupby(leaves, operator.itemgetter(1))
+    return [(sum(size for size, _ in run), own) for own, run in runs] or [(0, np.dtype(dtype))]
 
 
 def rebuild(vector: Array, structure: bytes) -> Any:

@@ -61,6 +61,8 @@ class StripedAttempt(SumAttempt):
         self._unwatched = set(range(len(self._codes)))
         """The codes of which some output has not been reported yet."""
         self._unsound = np.zeros(len(cohort.users), bool)
+        self._rounded_leaves: dict[int, Array] = {}
+        """For each code that is held to the bound, the leaves that a tolerance applies to."""
         self._solved: list[Solved] = []
         """The stripes whose recipes have not been sent yet."""
         self._stripes: dict[int, Stripe] = {}
@@ -146,7 +148,9 @@ class StripedAttempt(SumAttempt):
                 code = self._codes[number]
                 others = sum(it.rank for it in self._codes if it is not code)
                 seen = self.evidence.peaks[code.files], self.evidence.leaf_dtypes()
-                bound = CodeBound(code.demands, *seen, self.job.tolerance, others)
+                tolerances = self.evidence.tolerances(self.job.tolerance)
+                self._rounded_leaves[number] = np.asarray(tolerances) > 0
+                bound = CodeBound(code.demands, *seen, tolerances, others)
                 self._unsound[self._subsets[number].watch(bound.slack)] = True
 
     @property
@@ -258,7 +262,8 @@ class StripedAttempt(SumAttempt):
             asked.repair, asked.spare = bool(self.tries or stripe.receivers), part.replaces
             asked.stamp = part.stamp = holder.stamps[part.mix]
             if stripe.errors:
-                asked.errors.CopyFrom(pack_vector(stripe.errors[part.mix]))
+                errors = stripe.errors[part.mix] * self._rounded_leaves.get(stripe.code, 0)
+                asked.errors.CopyFrom(pack_vector(errors))
         self.effects.send(worker, message, urgent=True)
 
     def _send_recipes(self) -> None:

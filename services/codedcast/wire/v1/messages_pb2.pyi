@@ -119,7 +119,7 @@ class WorkerShare(_message.Message):
     def __init__(self, evaluations: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Problem(_message.Message):
-    __slots__ = ("kind", "text", "file_name", "file_index")
+    __slots__ = ("kind", "text", "file_name", "file_index", "disclosure")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         FAILED: _ClassVar[Problem.Kind]
@@ -132,15 +132,25 @@ class Problem(_message.Message):
     CANCELLED: Problem.Kind
     TIMED_OUT: Problem.Kind
     WORKER_FAULT: Problem.Kind
+    class Disclosure(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ALL: _ClassVar[Problem.Disclosure]
+        NOT_WHOSE: _ClassVar[Problem.Disclosure]
+        NOTHING: _ClassVar[Problem.Disclosure]
+    ALL: Problem.Disclosure
+    NOT_WHOSE: Problem.Disclosure
+    NOTHING: Problem.Disclosure
     KIND_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     FILE_NAME_FIELD_NUMBER: _ClassVar[int]
     FILE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    DISCLOSURE_FIELD_NUMBER: _ClassVar[int]
     kind: Problem.Kind
     text: str
     file_name: str
     file_index: int
-    def __init__(self, kind: _Optional[_Union[Problem.Kind, str]] = ..., text: _Optional[str] = ..., file_name: _Optional[str] = ..., file_index: _Optional[int] = ...) -> None: ...
+    disclosure: Problem.Disclosure
+    def __init__(self, kind: _Optional[_Union[Problem.Kind, str]] = ..., text: _Optional[str] = ..., file_name: _Optional[str] = ..., file_index: _Optional[int] = ..., disclosure: _Optional[_Union[Problem.Disclosure, str]] = ...) -> None: ...
 
 class Fragment(_message.Message):
     __slots__ = ("index", "count", "message")
@@ -551,7 +561,7 @@ class Chunk(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., length: _Optional[int] = ..., start: _Optional[int] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., code: _Optional[int] = ..., stripe: _Optional[int] = ...) -> None: ...
 
 class Segment(_message.Message):
-    __slots__ = ("length", "size", "format", "scales", "least", "low_bits", "complex")
+    __slots__ = ("length", "size", "format", "scales", "least", "low_bits", "complex", "dither")
     LENGTH_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
@@ -559,6 +569,7 @@ class Segment(_message.Message):
     LEAST_FIELD_NUMBER: _ClassVar[int]
     LOW_BITS_FIELD_NUMBER: _ClassVar[int]
     COMPLEX_FIELD_NUMBER: _ClassVar[int]
+    DITHER_FIELD_NUMBER: _ClassVar[int]
     length: int
     size: int
     format: str
@@ -566,7 +577,8 @@ class Segment(_message.Message):
     least: int
     low_bits: int
     complex: bool
-    def __init__(self, length: _Optional[int] = ..., size: _Optional[int] = ..., format: _Optional[str] = ..., scales: _Optional[_Union[Vector, _Mapping]] = ..., least: _Optional[int] = ..., low_bits: _Optional[int] = ..., complex: bool = ...) -> None: ...
+    dither: int
+    def __init__(self, length: _Optional[int] = ..., size: _Optional[int] = ..., format: _Optional[str] = ..., scales: _Optional[_Union[Vector, _Mapping]] = ..., least: _Optional[int] = ..., low_bits: _Optional[int] = ..., complex: bool = ..., dither: _Optional[int] = ...) -> None: ...
 
 class Recipes(_message.Message):
     __slots__ = ("attempt", "dtype", "length", "recipes")
@@ -601,7 +613,7 @@ class Recipe(_message.Message):
     def __init__(self, code: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., mixes: _Optional[_Iterable[int]] = ..., stamps: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts", "preview")
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts", "preview", "integral", "reach", "forms", "form_of")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -613,6 +625,10 @@ class Verdict(_message.Message):
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
     PREVIEW_FIELD_NUMBER: _ClassVar[int]
+    INTEGRAL_FIELD_NUMBER: _ClassVar[int]
+    REACH_FIELD_NUMBER: _ClassVar[int]
+    FORMS_FIELD_NUMBER: _ClassVar[int]
+    FORM_OF_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -624,7 +640,19 @@ class Verdict(_message.Message):
     structure: bytes
     parts: Vector
     preview: bool
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ..., preview: bool = ...) -> None: ...
+    integral: Vector
+    reach: Vector
+    forms: _containers.RepeatedCompositeFieldContainer[Form]
+    form_of: Vector
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ..., preview: bool = ..., integral: _Optional[_Union[Vector, _Mapping]] = ..., reach: _Optional[_Union[Vector, _Mapping]] = ..., forms: _Optional[_Iterable[_Union[Form, _Mapping]]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+
+class Form(_message.Message):
+    __slots__ = ("dtype", "structure")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    dtype: str
+    structure: bytes
+    def __init__(self, dtype: _Optional[str] = ..., structure: _Optional[bytes] = ...) -> None: ...
 
 class Outputs(_message.Message):
     __slots__ = ("job", "serial", "keys", "report", "attempt")
@@ -858,7 +886,7 @@ class Supplied(_message.Message):
     def __init__(self, task: _Optional[int] = ...) -> None: ...
 
 class Mix(_message.Message):
-    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "precision", "holding")
+    __slots__ = ("attempt", "field", "dtype", "transmissions", "weights", "audiences", "audience_of", "checked", "bundle_of", "place_of", "tolerance", "precision", "holding", "private")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -872,6 +900,7 @@ class Mix(_message.Message):
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     HOLDING_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     field: str
     dtype: str
@@ -885,7 +914,8 @@ class Mix(_message.Message):
     tolerance: float
     precision: Vector
     holding: Holding
-    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., precision: _Optional[_Union[Vector, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
+    private: bool
+    def __init__(self, attempt: _Optional[int] = ..., field: _Optional[str] = ..., dtype: _Optional[str] = ..., transmissions: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Matrix, _Mapping]] = ..., audiences: _Optional[_Iterable[_Union[Audience, _Mapping]]] = ..., audience_of: _Optional[_Union[Vector, _Mapping]] = ..., checked: bool = ..., bundle_of: _Optional[_Union[Vector, _Mapping]] = ..., place_of: _Optional[_Union[Vector, _Mapping]] = ..., tolerance: _Optional[float] = ..., precision: _Optional[_Union[Vector, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ..., private: bool = ...) -> None: ...
 
 class Holding(_message.Message):
     __slots__ = ("code", "short_bytes", "if_short")
@@ -1025,7 +1055,7 @@ class Outcome(_message.Message):
     def __init__(self, job: _Optional[str] = ..., task: _Optional[int] = ..., serial: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., culprit: _Optional[int] = ..., keys: _Optional[_Iterable[bytes]] = ..., pace: _Optional[_Union[Pace, _Mapping]] = ..., seconds: _Optional[float] = ..., mixed: _Optional[_Union[Mixed, _Mapping]] = ..., mapped: _Optional[_Union[Mapped, _Mapping]] = ...) -> None: ...
 
 class Mixed(_message.Message):
-    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "files", "structure", "errors", "mismatch", "mismatch_at")
+    __slots__ = ("dtype", "must_widen", "shape", "peaks", "digests", "stamps", "seconds_evaluating", "files", "structure", "errors", "mismatch", "mismatch_at", "integral", "forms", "form_of", "telling_bytes")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     MUST_WIDEN_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -1038,6 +1068,10 @@ class Mixed(_message.Message):
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     MISMATCH_FIELD_NUMBER: _ClassVar[int]
     MISMATCH_AT_FIELD_NUMBER: _ClassVar[int]
+    INTEGRAL_FIELD_NUMBER: _ClassVar[int]
+    FORMS_FIELD_NUMBER: _ClassVar[int]
+    FORM_OF_FIELD_NUMBER: _ClassVar[int]
+    TELLING_BYTES_FIELD_NUMBER: _ClassVar[int]
     dtype: str
     must_widen: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
@@ -1050,7 +1084,11 @@ class Mixed(_message.Message):
     errors: Vector
     mismatch: str
     mismatch_at: int
-    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., files: _Optional[int] = ..., structure: _Optional[bytes] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., mismatch: _Optional[str] = ..., mismatch_at: _Optional[int] = ...) -> None: ...
+    integral: Vector
+    forms: bytes
+    form_of: Vector
+    telling_bytes: int
+    def __init__(self, dtype: _Optional[str] = ..., must_widen: bool = ..., shape: _Optional[_Iterable[int]] = ..., peaks: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., seconds_evaluating: _Optional[float] = ..., files: _Optional[int] = ..., structure: _Optional[bytes] = ..., errors: _Optional[_Union[Vector, _Mapping]] = ..., mismatch: _Optional[str] = ..., mismatch_at: _Optional[int] = ..., integral: _Optional[_Union[Vector, _Mapping]] = ..., forms: _Optional[bytes] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., telling_bytes: _Optional[int] = ...) -> None: ...
 
 class Mapped(_message.Message):
     __slots__ = ("sizes", "forms", "form_of")
