@@ -26,6 +26,7 @@ def measure(quick):
         fleet = Fleet(site, UNEQUAL)
         yield from _speeds(fleet, work, rounds)
         yield from _shapes(fleet, work)
+        yield from _cached_rounds(fleet, work, 2 if quick else 20)
         yield from _failures(fleet, work)
         yield from _fast_links(fleet, work, rounds)
 
@@ -69,6 +70,14 @@ def _shapes(fleet, work):
             limit += CAPACITY * WAIT_SECONDS
         trial()
         yield from _over_limit(case, f"K={other.files}, {name}", trial(), limit)
+
+
+def _cached_rounds(fleet, work, rounds):
+    case = f"{work}, M=Δ={CAPACITY}, {rounds} rounds with the cache and fresh weights"
+    trial, limit = fleet.trial(work, CAPACITY, cache=True), fleet.limit(work, CAPACITY)
+    seconds = [trial() for _ in range(rounds)]
+    yield from _over_limit(case, "the median round", statistics.median(seconds), limit)
+    yield from _over_limit(case, "the longest round", max(seconds), limit)
 
 
 def _failures(fleet, work):

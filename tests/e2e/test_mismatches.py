@@ -132,6 +132,25 @@ def test_stale_workers_are_an_error_and_are_passed_over(deployment, tmp_path, cu
     assert_right(result, prices(offset=1))
 
 
+def test_a_function_named_as_text_has_one_version_even_across_a_restart(deployment, tmp_path):
+    master = deployment.master()
+    deployment.worker(modules=[write_model(tmp_path / "old")]).ready()
+    weights = np.ones(len(FILES))
+    with connect(deployment) as cluster:
+        with cluster.join("ana", weights) as ana:
+            cluster.open(["ana", "bo"], FILES, "model:price")
+            early = ana.receive(90).value
+        deployment.worker(modules=[write_model(tmp_path / "new", offset=1)]).ready()
+        master.kill()
+        deployment.master().ready()
+        deployment.wait_for_workers(2)
+        undecided = cluster.submit(DEMANDS, FILES, "model:price")
+        with cluster.join("bo", weights) as bo:
+            assert np.array_equal(bo.receive(90).value, early)
+        with pytest.raises(codedcast.JobError, match="the workers disagree on model:price"):
+            undecided.result(90)
+
+
 def test_workers_whose_code_differs_unseen_never_garble_a_sum(deployment, tmp_path):
     scales = 1, 1000
     master = deployment.master()

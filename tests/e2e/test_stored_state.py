@@ -1,7 +1,7 @@
-"""A state folder that release 0.2.0 wrote opens whole, and its open jobs finish.
+"""The state folders that releases 0.2.0 and 0.3.0 wrote open whole, and their open jobs finish.
 
-The folder has two ended jobs, one that has ana's demand and waits for bo's, and one of bundled
-files that waits for cy.
+Each has two ended jobs, one that has ana's demand and waits for bo's, and one of bundled files
+that waits for cy. That of 0.3.0 also has a job on a dataset, which waits for di.
 """
 
 import json
@@ -20,11 +20,15 @@ FIXTURES = ROOT / "tests" / "fixtures"
 OUTPUTS = 2 * np.array([[0, 1, 2], [4, 5, 6], [7, 8, 9]])
 
 
-def test_the_state_of_0_2_0_opens_and_its_jobs_finish(deployment):
-    shutil.unpack_archive(FIXTURES / "state-0.2.0.zip", deployment.folder)
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_the_state_of_a_release_opens_and_its_jobs_finish(deployment, release):
+    shutil.unpack_archive(FIXTURES / f"state-{release}.zip", deployment.folder)
     jobs = json.loads((deployment.folder / "state" / "jobs.json").read_text())
     master = deployment.master().ready()
-    deployment.worker(modules=[FIXTURES / "stored_jobs.py"])
+    (goods := deployment.folder / "goods").mkdir()
+    for name, output in zip(["oil", "gold", "wheat"], OUTPUTS, strict=True):
+        np.save(goods / f"{name}.npy", output // 2)
+    deployment.worker("--data", f"goods={goods}", modules=[FIXTURES / "stored_jobs.py"])
     url = deployment.url
     with codedcast.connect(url) as cluster:
         done, failed = cluster.status(jobs["done"]), cluster.status(jobs["failed"])
@@ -42,3 +46,6 @@ def test_the_state_of_0_2_0_opens_and_its_jobs_finish(deployment):
         wait_for(lambda: cluster.status(jobs["waiting"]).state == "done")
     # Ana's stored demand did not ask for privacy, and she gets it all the same.
     assert master.metric("codedcast_forwarded_results_total") == 3
+    if release == "0.3.0":
+        with codedcast.join(url, "di", {"gold": 3}) as di:
+            assert np.allclose(di.receive(90).value, 3 * OUTPUTS[1])

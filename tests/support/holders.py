@@ -9,6 +9,7 @@ import numpy as np
 import codedcast
 
 NAMES = [f"f{number}" for number in range(6)]
+rng = np.random.default_rng()
 
 
 def array_of(name):
@@ -73,6 +74,21 @@ def waiting_total(key, counts):
 @codedcast.subfunction
 def as_list(key, values):
     return values
+
+
+@codedcast.subfunction
+def site(file):
+    return float(os.environ["SITE"])
+
+
+@codedcast.subfunction
+def noisy(file):
+    return file + rng.normal(size=file.shape)
+
+
+@codedcast.subfunction
+def noisy_pairs(file):
+    return [("noise", rng.normal())]
 
 
 def expected_signs(names=NAMES):

@@ -8,12 +8,15 @@ import pytest
 
 from codedcast.errors import InputError
 from codedcast.gateway.spilling import SpillingAllocator
+from codedcast.master.identities import streams
 from codedcast.master.pool import Worker as Known
 from codedcast.master.pool import place
 from codedcast.runtime.metrics import Meter
 from codedcast.storage import journal
-from codedcast.storage.blobs import BlobStore
-from codedcast.wire.blobs import Blob, pieces
+from codedcast.storage.blobs import BlobStore, read
+from codedcast.wire import pb
+from codedcast.wire.blobs import Blob, content_key, pieces
+from codedcast.wire.packet import MalformedError, Packet
 
 
 def add(store, key, now, job=""):
@@ -71,3 +74,37 @@ def test_a_gateway_keeps_sums_past_its_budget_on_disk():
     assert is_on_disk(allocate((100,), np.float64))
     del view
     assert not is_on_disk(allocate((100,), np.float64))
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_pieces_that_two_senders_cut_differently_make_the_whole_blob(tmp_path, on_disk):
+    data = np.random.default_rng(0).bytes(1_000_000)
+    store, blob = BlobStore(tmp_path if on_disk else None), Blob(content_key(data), data)
+    coarse, fine = (list(pieces([blob], size)) for size in (400_000, 150_000))
+    # Together these have more bytes than the blob, but its end is missing.
+    for packet in *coarse[:2], *fine[1:5]:
+        assert not store.add(packet, 0)
+    assert [store.add(packet, 0) for packet in fine[:4:-1]] == [[], [blob.key]]
+    assert read(store[blob.key]) == data
+
+
+@pytest.mark.parametrize("transmissions", [0, 1], ids=["named by its digest", "a multicast"])
+def test_a_damaged_blob_is_not_kept(transmissions):
+    data = bytes(range(256)) * 1000
+    key = b"named beforehand" if transmissions else content_key(data)
+    store, (first, last) = BlobStore(), pieces([Blob(key, data, transmissions)], 200_000)
+    store.add(Packet(first.header, bytes(len(first.payload))), 0)
+    with pytest.raises(MalformedError):
+        store.add(last, 0)
+    assert key not in store
+    assert store.add(first, 0) + store.add(last, 0) == [key]
+
+
+def test_files_keep_their_streams_when_they_move_and_never_share_one():
+    names = [f"file {number}" for number in range(300_000)]  # Some of their hashes collide.
+    everything = streams(pb.Open(files=[b""] * len(names), file_names=names))
+    assert len(np.unique(everything)) == len(names)
+    moved = streams(pb.Open(files=[b"x", b"y"], file_names=[names[7], names[2]]))
+    assert moved.tolist() == everything[[7, 2]].tolist()
+    twins, after_another = (streams(pb.Open(files=keys)) for keys in ([b"a"] * 2, [b"b", b"a"]))
+    assert twins[0] == after_another[1] != twins[1]
