@@ -42,7 +42,9 @@ def test_the_state_of_a_release_opens_and_its_jobs_finish(deployment, release):
         ):
             assert np.allclose(ana.receive(90).value, [1, 2, 3] @ OUTPUTS)
             assert np.allclose(bo.receive(90).value, -OUTPUTS[2])
-            assert cy.receive(90).value.tolist() == [599 * 600 % 65537, 600 * 600 % 65537]
+            # Its files are pairs in one state, and the numbers below 600 in the other.
+            sums = {"0.2.0": np.array([599 * 600, 600 * 600]), "0.3.0": 599 * 300}
+            assert np.array_equal(cy.receive(90).value, sums[release] % 65537)
         wait_for(lambda: cluster.status(jobs["waiting"]).state == "done")
     # Ana's stored demand did not ask for privacy, and she gets it all the same.
     assert master.metric("codedcast_forwarded_results_total") == 3

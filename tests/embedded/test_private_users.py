@@ -115,6 +115,7 @@ def told(job):
     [
         ([[2**50], [1]], {"field": "int"}, True),
         ([[2**46], [1]], {"field": "int"}, False),
+        ([[1], [1]], {"field": "GF(7)"}, True),
         (np.full((2, 9), 1e35, "f4"), {}, False),
         (np.ones((2, 9), "i1"), {}, False),
     ],

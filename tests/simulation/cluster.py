@@ -152,6 +152,8 @@ class Cluster:
                     assert excused, f"{user} failed: {errors}"
                 elif user in job.declining:
                     assert user in status.report.declined, f"the report omits that {user} declined"
+                elif user not in self.shared and job.may_fail(row):
+                    continue  # The client is not told what depends on a private user's weights.
                 elif not (
                     user in self._programs and (user in absent or errors or job.may_be_stopped)
                 ):

@@ -14,6 +14,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from codedcast.api.service import settle
 from codedcast.data.alignment import align
 from codedcast.data.demands import load_user_demand
@@ -32,6 +35,7 @@ from codedcast.user.machine import (
     Leave,
     Received,
     Taken,
+    UnsuitedWeightsError,
     UserMachine,
 )
 from codedcast.wire import pb
@@ -88,8 +92,20 @@ def _answerer(name: str, demand: object, choices: Choices) -> Answerer:
             )
         if weights is None:
             return pb.Demand(declined=True)
-        loaded = load_user_demand(weights, name, sent.field, choices, names)
-        return pb.Demand(weights=pack_matrix(align(loaded, names or None, sent.files)))
+
+        def row_in(field: str) -> csr_array:
+            loaded = load_user_demand(weights, name, field, choices, names)
+            return align(loaded, names or None, sent.files)
+
+        try:
+            return pb.Demand(weights=pack_matrix(row_in(sent.field)))
+        except InputError as error:
+            # If another field takes the weights, only their values are at fault.
+            for field in "real", "int":
+                with contextlib.suppress(InputError):
+                    stand_ins = (row_in(field) != 0).astype(np.int64)
+                    raise UnsuitedWeightsError(error, pack_matrix(stand_ins)) from None
+            raise
 
     return answer
 

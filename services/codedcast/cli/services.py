@@ -66,6 +66,8 @@ class _Process:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         # This process is ours. pika logs a traceback for each failure that we report in one line.
         logging.getLogger("pika").setLevel(logging.CRITICAL)
+        # fsspec's tar back end logs an archive's whole URL, which may hold a password.
+        logging.getLogger("tar").setLevel(logging.WARNING)
         self.broker = Broker(broker, ca_file)
         self.meter = monitoring.PrometheusMeter(role)
         self.service: Service | None = None

@@ -95,14 +95,18 @@ class _Pending:
         self.opening = Packet(spec, self.opening.payload)
 
     def pin(self, report: pb.Report) -> None:
-        """Some results have come, so a restarted master must make the others in the same way."""
-        functions = self.opening.header.functions
-        if report.versions and [function.version for function in functions] != report.versions:
-            self.amend(pb.Open())
-            for function, version in zip(
-                self.opening.header.functions, report.versions, strict=True
-            ):
+        """A restarted master must go on with the same files, and the same function."""
+        spec = self.opening.header
+        versions = [function.version for function in spec.functions]
+        if report.dataset_digest != spec.dataset_digest or report.versions not in ([], versions):
+            self.amend(pb.Open(dataset_digest=report.dataset_digest))
+            functions = self.opening.header.functions
+            for function, version in zip(functions, report.versions, strict=False):
                 function.version = version
+
+    def start_again(self) -> None:
+        """A new master serves every user, and may get other outputs from a random function."""
+        self.previews, self.results = self.previews | self.results, {}
 
 
 class ClientMachine(Machine):
@@ -222,15 +226,15 @@ class ClientMachine(Machine):
             if self.effects.now - pending.progressed > 2 * self.effects.settings.outage:
                 self._give_up(status.job, JobError("the job does not get through to the master"))
             elif pending.retry.is_due():
-                if pending.accepted:
+                if pending.accepted or pending.results:
                     pending.amend(pb.Open(resumed=True))
+                pending.start_again()
                 self.effects.emit(Send((MASTER,), pending.opening))
             return
         pending.progressed = self.effects.now
         if status.listing:
             return
-        if status.dataset_digest and not pending.opening.header.dataset_digest:
-            pending.amend(pb.Open(dataset_digest=status.dataset_digest))
+        pending.pin(status.report)
         pending.accepted = True
         self.effects.emit(Updated(status))
         if status.HasField("problem"):
@@ -269,14 +273,14 @@ class ClientMachine(Machine):
             fresh = {
                 user: rebuild(vector, decoded.verdict.structure)
                 for user, vector in decoded.vectors.items()
-                if user not in pending.results
             }
         except Error as error:  # The outputs' library is not installed here.
             self._finish(receipt.job, decoded.verdict.report, error)
             self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
             return
         pending.pin(decoded.verdict.report)
-        unseen = {user: value for user, value in fresh.items() if user not in pending.previews}
+        shown = pending.previews.keys() | pending.results.keys()
+        unseen = {user: value for user, value in fresh.items() if user not in shown}
         self.effects.emit(Arrived(receipt.job, unseen))
         if decoded.verdict.preview:
             pending.previews |= unseen

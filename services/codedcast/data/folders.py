@@ -100,6 +100,11 @@ def without_suffix(file_name: str) -> str:
     return file_name.removesuffix(PurePosixPath(file_name).suffix)
 
 
+def printable(file_name: str) -> str:
+    """A name that is not valid UTF-8 could not be sent or printed as it is."""
+    return as_text(os.fsencode(file_name).decode(errors="backslashreplace"))
+
+
 def name_files(file_names: Iterable[str]) -> dict[str, str]:
     """Each file by its path without the suffix, unless another shares that, in natural order."""
     from natsort import natsorted
@@ -108,9 +113,7 @@ def name_files(file_names: Iterable[str]) -> dict[str, str]:
     uses = Counter(map(as_text, stems.values()))
     named: dict[str, str] = {}
     for file_name, stem in stems.items():
-        whole = stem if uses[as_text(stem)] == 1 else file_name
-        # A name that is not valid UTF-8 could not be sent or printed as it is.
-        name = as_text(os.fsencode(whole).decode(errors="backslashreplace"))
+        name = printable(stem if uses[as_text(stem)] == 1 else file_name)
         if named.setdefault(name, file_name) != file_name:
             raise InputError(f"{named[name]!r} and {file_name!r} would both be {name!r}")
     return {name: named[name] for name in natsorted(named)}

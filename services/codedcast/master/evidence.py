@@ -53,6 +53,11 @@ class Evidence:
             self.suspect = int(files[differs][0])
         return bool(differs.any())
 
+    def contradicted(self, other: "Evidence") -> Array:
+        """A mask of the files for which another attempt has seen another output."""
+        comparable = self._seen & other._seen & (self.dtype == other.dtype)
+        return np.asarray(comparable & (self._digests != other._digests))
+
     def accept(self, files: Array, mixed: pb.Mixed) -> bool:
         """Take a task's report in. False if all the tasks must run again, with a wider dtype."""
         file = int(files[0])

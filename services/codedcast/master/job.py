@@ -59,7 +59,7 @@ class Job(Generic[A]):
         self.file_count = count_files(spec)
         self.holders = Holders(self.effects, self._pool, spec, self.functions)
         self.attempts: dict[int, A] = {}
-        self.report = pb.Report()
+        self.report = pb.Report(dataset_digest=spec.dataset_digest)
         self.ending: pb.Status | None = None
         self.closed = threading.Event()
         """Planning in a background thread watches this too."""
@@ -253,7 +253,6 @@ class Job(Generic[A]):
             report=self.report_so_far(),
             evaluated=min(evaluated, self.to_evaluate),
             to_evaluate=self.to_evaluate,
-            dataset_digest=self.spec.dataset_digest,
             function=", ".join(it.name for it in self.functions),
         )
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from scipy.sparse import csr_array
 
 from codedcast.data.alignment import files_for
-from codedcast.data.folders import name_files, without_suffix
+from codedcast.data.folders import name_files, printable, without_suffix
 from codedcast.data.matrix import Demands
-from codedcast.data.names import as_text
 from codedcast.errors import Error, InputError, JobError
 from codedcast.fields import REAL
 from codedcast.master.members import Member
@@ -49,7 +48,7 @@ class Listing:
     def holdings(self) -> frozenset[bytes]:
         """A file's name in a job depends on what others hold, so both of its names count."""
         return frozenset(
-            holding(as_text(os.fsencode(name).decode(errors="backslashreplace")), key)
+            holding(printable(name), key)
             for file_name, key in self.keys.items()
             for name in (file_name, without_suffix(file_name))
         )
@@ -101,6 +100,9 @@ def choose_files(
         names = _wanted(spec, names)
     except InputError as error:
         _check_listed(dataset, live)
+        for file_name, (kind, why) in union.faults.items():
+            if kind is UnheldError:  # The member that is away may have gained files meanwhile.
+                raise kind(f"{dataset}: {error} Also, file {file_name!r} {why}") from None
         raise InputError(f"{dataset}, as the running workers hold it: {error}") from None
     if not spec.file_names:  # Nothing else would show that files are missing.
         _check_listed(dataset, live)

@@ -70,6 +70,9 @@ class SumJob(Job[SumAttempt]):
         for user in sorted(failed):
             self.fail_users([user], to_error(receipt.failures[user]))
 
+    def on_checked(self, attempt: SumAttempt) -> None:
+        pass
+
     def report_for(self, receiver: str) -> pb.Report | None:
         """Only the job's own client may see its report."""
         return self.report_so_far() if receiver == self.client else None

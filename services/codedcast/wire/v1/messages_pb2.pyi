@@ -63,7 +63,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions", "dataset_digest")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -92,6 +92,7 @@ class Report(_message.Message):
     SHARES_FIELD_NUMBER: _ClassVar[int]
     DECLINED_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
     reason: str
@@ -106,7 +107,8 @@ class Report(_message.Message):
     shares: _containers.MessageMap[str, WorkerShare]
     declined: _containers.RepeatedScalarFieldContainer[str]
     versions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ...) -> None: ...
+    dataset_digest: bytes
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ..., dataset_digest: _Optional[bytes] = ...) -> None: ...
 
 class WorkerShare(_message.Message):
     __slots__ = ("evaluations", "transmitted_bytes", "seconds")
@@ -293,7 +295,7 @@ class Cancel(_message.Message):
     def __init__(self, job: _Optional[str] = ..., opening: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "listing", "dataset_digest", "busy_workers", "silent_workers")
+    __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "listing", "busy_workers", "silent_workers")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         UNKNOWN: _ClassVar[Status.State]
@@ -318,7 +320,6 @@ class Status(_message.Message):
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     FAILED_USERS_FIELD_NUMBER: _ClassVar[int]
     LISTING_FIELD_NUMBER: _ClassVar[int]
-    DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
     BUSY_WORKERS_FIELD_NUMBER: _ClassVar[int]
     SILENT_WORKERS_FIELD_NUMBER: _ClassVar[int]
     job: str
@@ -331,10 +332,9 @@ class Status(_message.Message):
     function: str
     failed_users: _containers.RepeatedScalarFieldContainer[str]
     listing: bool
-    dataset_digest: bytes
     busy_workers: _containers.RepeatedScalarFieldContainer[str]
     silent_workers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., listing: bool = ..., dataset_digest: _Optional[bytes] = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[Status.State, str]] = ..., waiting_for: _Optional[_Iterable[str]] = ..., problem: _Optional[_Union[Problem, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., evaluated: _Optional[int] = ..., to_evaluate: _Optional[int] = ..., function: _Optional[str] = ..., failed_users: _Optional[_Iterable[str]] = ..., listing: bool = ..., busy_workers: _Optional[_Iterable[str]] = ..., silent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Overview(_message.Message):
     __slots__ = ("release", "workers", "jobs", "mismatches", "members")
