@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from codedcast.data.matrix import Demands, from_entries
-from codedcast.data.names import FileFinder, Labels, as_text, listed, quoted, suggestion
+from codedcast.data.names import FileFinder, Labels, as_text, folded, listed, quoted, suggestion
 from codedcast.data.tables.long_tables import numbered
 from codedcast.data.tables.numerals import is_whole
 from codedcast.errors import InputError
@@ -47,7 +47,7 @@ def files_for(demands: Demands, names: Sequence[object] | None, count: int) -> l
 def join_spellings(demands: Demands, names: Sequence[object] | None) -> Demands:
     """The demands with one column for each file, where users spell its name in different cases."""
     files = demands.files or ()
-    if names is None or len({as_text(file).casefold() for file in files}) == len(files):
+    if names is None or len(set(map(folded, files))) == len(files):
         return demands
     finder = FileFinder(names)
     # A name that matches no one file keeps its own column, for `files_for` to refuse.

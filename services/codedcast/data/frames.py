@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_dense, from_entries, from_pairs
-from codedcast.data.names import Labels
-from codedcast.data.table_options import Long, heading
+from codedcast.data.names import Labels, folded
+from codedcast.data.table_options import Long
 from codedcast.data.tables import long_tables
 from codedcast.data.tables.numerals import is_name
 from codedcast.data.values.kinds import is_default_index, is_instance, library_of
@@ -81,7 +81,7 @@ def as_file_list(source: Any) -> tuple[list[Any], Array] | None:
         return None
     if len(titles) != 2 or heads_users(titles[0]):
         return None
-    left, right = (heading(title) for title in titles)
+    left, right = (folded(title) for title in titles)
     if not (long_tables.FILE_HEADING.fullmatch(left) or right == "weight"):
         return None
     return cells[:, 0].to_list(), cells[:, 1].to_numpy()
@@ -190,7 +190,7 @@ def _user_column(titles: list[Any], first_column: list[Any]) -> int | None:
 
 
 def heads_users(title: object) -> bool:
-    return bool(long_tables.USER_HEADING.fullmatch(heading(title)))
+    return bool(long_tables.USER_HEADING.fullmatch(folded(title)))
 
 
 def long_columns(

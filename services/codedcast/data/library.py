@@ -13,7 +13,7 @@ from scipy import sparse
 
 from codedcast.data.folders import is_pattern, list_folder, list_matches, read_file
 from codedcast.data.frames import axis_labels, columnar, dimension_labels
-from codedcast.data.names import MAX_NAMES, Labels, as_text, count_of, listed, positions
+from codedcast.data.names import MAX_NAMES, Labels, as_text, count_of, folded, listed, positions
 from codedcast.data.reading import VALUE_READERS, as_path, read_value, reading
 from codedcast.data.values.kinds import is_instance, library_of
 from codedcast.data.values.packing import pack_plain, unpack_plain
@@ -68,9 +68,9 @@ class Library:
         """A table's rows or its columns, whichever the demands' `labels` name."""
         if self.columns is None or labels is None:
             return self
-        wanted = set(map(_folded, labels))
+        wanted = set(map(folded, labels))
         rows, columns = (
-            len(wanted.intersection(map(_folded, it.names or range(len(it.values)))))
+            len(wanted.intersection(map(folded, it.names or range(len(it.values)))))
             for it in (self, self.columns)
         )
         if rows == columns == len(wanted) and not self._is_symmetric():
@@ -96,10 +96,6 @@ class Library:
             return False
         pairs: Iterable[tuple[Any, Any]] = zip(self.values, self.columns.values, strict=True)
         return all(np.array_equal(row, column) for row, column in pairs)
-
-
-def _folded(name: object) -> str:
-    return as_text(name).casefold()
 
 
 def load_library(source: object) -> Library:

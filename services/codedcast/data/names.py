@@ -28,6 +28,11 @@ def as_text(label: object) -> str:
     return unicodedata.normalize("NFC", str(label).strip())
 
 
+def folded(label: object) -> str:
+    """The form in which names are compared where their case does not matter."""
+    return as_text(label).casefold()
+
+
 def quoted(value: object) -> str:
     """The value's repr, with its middle left out if it is too long for a message."""
     return shortened(repr(value), _LONGEST_QUOTE)

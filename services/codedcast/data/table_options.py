@@ -6,7 +6,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any, TypeGuard
 
-from codedcast.data.names import MAX_NAMES, as_text, quoted
+from codedcast.data.names import MAX_NAMES, folded, quoted
 from codedcast.errors import InputError
 
 Long = tuple[str, ...] | tuple[int, ...]
@@ -48,15 +48,10 @@ def are_positions(long: Long | None) -> TypeGuard[tuple[int, ...]]:
     return long is not None and isinstance(long[0], int)
 
 
-def heading(cell: object) -> str:
-    """The form in which a column's title is compared."""
-    return as_text(cell).casefold()
-
-
 def _columns(long: object) -> Long:
     parts = _parts(long, 3)
     by_position = all(map(_is_integer, parts))
-    if len(parts) != 3 or len(set(map(heading, parts))) != 3 or (by_position and min(parts) < 0):
+    if len(parts) != 3 or len(set(map(folded, parts))) != 3 or (by_position and min(parts) < 0):
         raise InputError(
             "--long (long=) takes three different columns, USER,FILE,WEIGHT, as titles or as "
             f"positions from 0, not {quoted(long)}"

@@ -31,24 +31,22 @@ def finish(sums: Array, rows: Array, verdict: pb.Verdict) -> None:
     numbers, edges = sums.view(sums.real.dtype), parts * np.cumsum([0, *structure.sizes])
     reaches = np.zeros((len(sums), len(integral)))
     if is_coded:
-        reaches[rows] = unpack_vector(verdict.reach).reshape(len(rows), len(integral)) / np.sqrt(
-            parts
-        )
+        reaches[rows] = unpack_vector(verdict.reach).reshape(len(rows), len(integral))
+        reaches /= np.sqrt(parts)
+    is_private, every_row = bool(verdict.forms), np.ones((len(sums), 1), bool)
     for leaf, dtype in enumerate(structure.dtypes):
         values, reach = numbers[:, edges[leaf] : edges[leaf + 1]], reaches[:, leaf, None]
-        if is_coded and verdict.forms:
+        if is_coded and is_private:
             _round_to_grid(values, reach)
         elif is_coded:
-            counts = (
-                np.full_like(reach, True, bool) if integral[leaf] else _are_whole(values, reach)
-            )
+            counts = every_row if integral[leaf] else _are_whole(values, reach)
             _make_whole(values, reach, counts, dtype)
         elif integral[leaf]:
             # The master has seen no peaks, but a sum is no larger than its terms together.
             for band, tile in _tiles(values):
                 peaks = np.nan_to_num(np.abs(tile), posinf=0).max(axis=1, keepdims=True)
                 reach[band] = np.maximum(reach[band], finishing_error(dtype) / 2 * peaks)
-            _make_whole(values, reach, np.full_like(reach, True, bool), dtype)
+            _make_whole(values, reach, every_row, dtype)
 
 
 def _tiles(values: Array) -> Iterator[tuple[slice, Array]]:

@@ -7,8 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from codedcast.data.names import listed
-from codedcast.data.table_options import heading
+from codedcast.data.names import folded, listed
 from codedcast.data.tables.numerals import holds_names, is_name, is_number, is_whole, may_be_weight
 from codedcast.data.tables.sheets import Row, Sheet
 from codedcast.errors import InputError
@@ -30,14 +29,15 @@ def from_first_row(sheet: Sheet, titles: Sequence[object] | None) -> list[Row]:
     headed = start is not None
     if start is None:  # Only rows of one name can be titles then.
         start = next(at for at, (_, cells) in enumerate(sample) if not _is_title(cells, width))
-        grid = [(cells + [""] * width)[:width] for _, cells in sample[start:]]
+        grid = as_grid(sample[start:], width)
         headed = start > 0 and len(grid) > 1 and has_header(sheet, sample[start][0], grid)
     named = holds_names([cells[0] for _, cells in sample[start:]])
     for (number, cells), (_, padded) in zip(sample[:start], sheet.rows(), strict=False):
         short = len(padded) < len(sample[start][1])
         # Above a header, a short row may have one number, as "Exported,2024" does. With no header,
         # a name alone could be a user who wants nothing.
-        if sum(map(may_be_weight, cells[1:])) > short if headed else named or not short:
+        in_doubt = sum(map(may_be_weight, cells[1:])) > short if headed else (named or not short)
+        if in_doubt:
             raise InputError(
                 f"row {number} ({listed(cells)}) could be a title or a user's weights. If it is a "
                 f"user's, put a header above it. {sheet.offer_to_skip(number)}"
@@ -45,15 +45,20 @@ def from_first_row(sheet: Sheet, titles: Sequence[object] | None) -> list[Row]:
     return sample[start:]
 
 
+def as_grid(rows: list[Row], width: int) -> list[list[str]]:
+    """The rows' cells, each row padded or cut to `width`."""
+    return [(cells + [""] * width)[:width] for _, cells in rows]
+
+
 def _header_position(sample: list[Row], width: int, titles: Sequence[object] | None) -> int | None:
     """The first row that has the `titles`, or else the first full one, if it is a plain header."""
-    wanted = set(map(heading, titles or ()))
+    wanted = set(map(folded, titles or ()))
     for at, (_, cells) in enumerate(sample):
-        if wanted and wanted <= set(map(heading, cells)):
+        if wanted and wanted <= set(map(folded, cells)):
             return at
     for at, (_, cells) in enumerate(sample[:-1]):
         if len(cells) == width and all(cells[1:]):
-            return at if CORNER.fullmatch(heading(cells[0])) or _are_titles(cells[1:]) else None
+            return at if CORNER.fullmatch(folded(cells[0])) or _are_titles(cells[1:]) else None
         if sum(map(is_number, cells)) > 1:
             break
     return None
@@ -78,10 +83,10 @@ def has_header(sheet: Sheet, number: int, grid: list[list[str]]) -> bool:
                 + sheet.offer_to_skip(number)
             )
         return holds_names(below) and _are_titles(rest)
-    if CORNER.fullmatch(heading(corner)):
+    if CORNER.fullmatch(folded(corner)):
         words = not any(map(is_number, rest)) and not all(map(may_be_weight, filter(None, rest)))
         if (
-            _NEVER_A_USER.match(heading(corner))
+            _NEVER_A_USER.match(folded(corner))
             or words
             or _are_titles(rest)
             or _are_consecutive(rest)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codedcast.data.matrix import Demands
-from codedcast.data.names import FileFinder, as_text, listed, quoted
-from codedcast.data.table_options import Long, are_positions, heading
+from codedcast.data.names import FileFinder, as_text, folded, listed, quoted
+from codedcast.data.table_options import Long, are_positions
 from codedcast.data.tables.headers import (
     CORNER,
+    as_grid,
     could_be_ids,
     counts_up,
     from_first_row,
@@ -41,7 +42,7 @@ def read_sheet(
     sample = sheet.sample() if are_positions(long) else from_first_row(sheet, long)
     number, first = sample[0]
     width = _width(sheet, sample, long)
-    grid = [(cells + [""] * width)[:width] for _, cells in sample]
+    grid = as_grid(sample, width)
     if long is not None:
         return _read_chosen_columns(sheet, number, grid, long, field)
     if user is not None and _is_file_list(grid, user):
@@ -84,8 +85,8 @@ def _read_chosen_columns(
     like_data = may_be_weight(first[weight]) or recurs(
         [[row[at] for at in columns] for row in grid]
     )
-    titled = CORNER.fullmatch(heading(first[user])) or WEIGHT_HEADING.fullmatch(
-        heading(first[weight])
+    titled = CORNER.fullmatch(folded(first[user])) or WEIGHT_HEADING.fullmatch(
+        folded(first[weight])
     )
     if like_data and not titled:
         raise InputError(
@@ -115,7 +116,7 @@ def _is_file_list(grid: list[list[str]], user: str) -> bool:
     """Whether two columns are one user's files and weights."""
     if len(grid[0]) != 2:
         return False
-    left, right = map(heading, grid[0])
+    left, right = map(folded, grid[0])
     if FILE_HEADING.fullmatch(left):
         return True
     names = [as_text(row[0]) for row in grid]
@@ -129,9 +130,9 @@ def _is_file_list(grid: list[list[str]], user: str) -> bool:
 def _heads_file_list(first: list[str], files: Sequence[str]) -> bool:
     """Whether the first row of a user's list is a header, and not a file with a faulty weight."""
     left, right = first
-    if not left or (FILE_HEADING.fullmatch(heading(left)) and is_name(right)):
+    if not left or (FILE_HEADING.fullmatch(folded(left)) and is_name(right)):
         return True
-    if WEIGHT_HEADING.fullmatch(heading(right)):
+    if WEIGHT_HEADING.fullmatch(folded(right)):
         return True
     return is_name(right) and not may_be_weight(right) and not FileFinder(files).fits(left)
 
@@ -161,7 +162,7 @@ def _under_header(sheet: Sheet, number: int, grid: list[list[str]]) -> Wide:
         at
         for at, (title, cells) in enumerate(zip(header, columns, strict=True))
         if (title or any(cells))
-        and not (_REMARK.fullmatch(heading(title)) and not any(map(is_number, cells)))
+        and not (_REMARK.fullmatch(folded(title)) and not any(map(is_number, cells)))
     ]
     names = _user_column(sheet, number, header, columns, used)
     used = [at for at in used if at != names]
@@ -181,7 +182,7 @@ def _user_column(
 ) -> int | None:
     """Which of the `used` columns names the users, if any does."""
     for at in used:
-        if USER_HEADING.fullmatch(heading(header[at])):
+        if USER_HEADING.fullmatch(folded(header[at])):
             return at
     if len(used) < 2:
         return None
@@ -192,7 +193,7 @@ def _user_column(
         return last
     if is_series([header[at] for at in used]):
         return None
-    if CORNER.fullmatch(heading(header[first])):
+    if CORNER.fullmatch(folded(header[first])):
         return first
     if len(columns[first]) > 1 and could_be_ids(columns[first]):
         raise InputError(

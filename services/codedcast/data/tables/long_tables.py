@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_pairs
-from codedcast.data.names import listed, quoted
-from codedcast.data.table_options import Long, are_positions, heading
+from codedcast.data.names import folded, listed, quoted
+from codedcast.data.table_options import Long, are_positions
+from codedcast.data.tables.notes import refuse_closing_note
 from codedcast.data.tables.numerals import holds_names, is_name, is_whole, may_be_weight
 from codedcast.data.tables.sheets import Sheet
 from codedcast.errors import InputError
@@ -33,15 +34,15 @@ def chosen_columns(header: Sequence[object], long: Long) -> Columns:
                 "and they are counted from 0"
             )
         return long[0], long[1], long[2]
-    headings = list(map(heading, header))
+    headings = list(map(folded, header))
     for name in long:
-        if headings.count(heading(name)) != 1:
-            fault = "is repeated in" if heading(name) in headings else "is not one of"
+        if headings.count(folded(name)) != 1:
+            fault = "is repeated in" if folded(name) in headings else "is not one of"
             raise InputError(
                 f"--long: {quoted(name)} {fault} the columns {listed(header, 10)}. "
                 "If the table has no header, give their positions from 0, such as 0,1,2"
             )
-    user, file, weight = (headings.index(heading(name)) for name in long)
+    user, file, weight = (headings.index(folded(name)) for name in long)
     return user, file, weight
 
 
@@ -52,7 +53,7 @@ def by_position(columns: Columns) -> str:
 
 def find_columns(header: list[str], sample: list[list[str]]) -> Columns | None:
     """The columns of a long table, or None for a wide one. Doubt is an error."""
-    headings = list(map(heading, header))
+    headings = list(map(folded, header))
     if len(header) < 3:
         return None
     users, files, weights = (
@@ -148,7 +149,7 @@ def read_long(
     if not parts:
         raise InputError("the table has a header but no weights")
     if user_at is not None:
-        sheet.refuse_closing_note(batch, user_at, [weight_at], str(next(iter(users))))
+        refuse_closing_note(sheet, batch, user_at, [weight_at], str(next(iter(users))))
     rows, file_numbers, values = map(np.concatenate, zip(*parts, strict=True))
     demands = from_pairs(rows, file_numbers, values, field, tuple(users), tuple(files))
     refuse_respellings(demands)
@@ -171,7 +172,7 @@ def refuse_respellings(demands: Demands) -> None:
             loose = loose if loose.isprintable() else "".join(filter(str.isprintable, loose))
             first = seen.setdefault(loose, at)
             if labels and first != at and len(loose) > 1:
-                if kind == "file" and heading(labels[first]) == heading(label):
+                if kind == "file" and folded(labels[first]) == folded(label):
                     continue  # The job's files will show whether these are one file or two.
                 matrix = matrix.tocsr()
                 ours, theirs = (matrix[row : row + 1].indices for row in (first, at))

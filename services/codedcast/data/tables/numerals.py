@@ -21,9 +21,8 @@ _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%)-]?"
 _COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE]*j\)?")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|#[a-z/0]+[!?]|#n/a|-", re.IGNORECASE)
 _MARKS = re.compile(r"^\W+|(?<=\w)\W+$")  # These surround the numbers in $100, <5 and 10*.
-_WITHHELD = re.compile(
-    r"[(\[][A-Za-z][)\]]|[-.…:*?\u2013\u2014]+"
-)  # Statistics offices write these.
+# Statistics offices write a mark such as (D) or .. in place of a number that they withhold.
+_WITHHELD = re.compile(r"[(\[][A-Za-z][)\]]|[-.…:*?\u2013\u2014]+")
 _WHOLE = re.compile(r"0|[1-9][0-9]*")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}\s?[%)]?")
 _FORMS = {

@@ -22,7 +22,6 @@ _BATCH_CELLS = 16_384
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
 _NOT_A_ROW = re.compile(r"sep=.?|```\w*")  # This is a hint for Excel, or a Markdown fence.
-_MARKED = re.compile(r"^\W|:(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -113,30 +112,6 @@ class Sheet:
                 + self.offer_to_skip(number)
             )
         return names
-
-    def refuse_closing_note(self, batch: Batch, user: int, weights: list[int], first: str) -> None:
-        """Ask about a last row that stands apart, or whose name is unlike the `first` user's.
-
-        Empty cells are zeros, so a note under a table would otherwise be read as one more user.
-        """
-        numbers, (*above, cells) = batch
-        name, no_weights = cells[user].strip(), not any(cells[at].strip() for at in weights)
-        others = [first, *(row[user] for row in above)]
-        in_doubt, remedy = ": " in name and not any(": " in other for other in others), "move it up"
-        if not in_doubt and not cells[weights[-1]].strip():
-            marked = bool(_MARKED.search(name)) and not _MARKED.search(first)
-            wordy = len(name.split()) > len(first.split()) + 1
-            apart = numbers[-1] + 1 in self.skipped or (
-                bool(above) and numbers[-2] < numbers[-1] - 1
-            )
-            others_are_full = all(row[at].strip() for row in above for at in weights)
-            in_doubt = marked or (wordy or apart if no_weights else wordy and others_are_full)
-            remedy = "write a 0 in its last weight"
-        if in_doubt:
-            raise InputError(
-                f"row {numbers[-1]}, which starts with {name!r:.40}, could be a note or a user. "
-                f"If it is a user, {remedy}. {self.offer_to_skip(numbers[-1])}"
-            )
 
     def weights(
         self, start: int, width: int, columns: list[int], field: Field

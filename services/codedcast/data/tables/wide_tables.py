@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codedcast.data.matrix import Demands, check_size, from_entries
+from codedcast.data.tables.notes import refuse_closing_note
 from codedcast.data.tables.sheets import Batch, Sheet
 from codedcast.errors import InputError
 from codedcast.fields import Field
@@ -46,7 +47,7 @@ def read_wide(sheet: Sheet, layout: Wide, field: Field) -> Demands:
     if blanks:
         _refuse_empty_rows(sheet, layout)
     if layout.user_column is not None:
-        sheet.refuse_closing_note(batch, layout.user_column, wanted, users[0])
+        refuse_closing_note(sheet, batch, layout.user_column, wanted, users[0])
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     demands = from_entries(
         rows,

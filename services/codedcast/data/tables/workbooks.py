@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import python_calamine as calamine
 
-from codedcast.data.names import listed, quoted
-from codedcast.data.table_options import Choices, heading
+from codedcast.data.names import folded, listed, quoted
+from codedcast.data.table_options import Choices
 from codedcast.data.tables.extents import check_extents, column_number
 from codedcast.data.tables.numerals import Stored, is_number
 from codedcast.data.tables.sheets import Sheet, cell_name
@@ -67,7 +67,7 @@ def _candidates(book: calamine.CalamineWorkbook, chosen: str | None) -> list[str
     names = [about.name for about in sheets]
     if chosen in names:
         return [chosen]
-    if alike := [name for name in names if heading(name) == heading(chosen)]:
+    if alike := [name for name in names if folded(name) == folded(chosen)]:
         return alike
     raise InputError(f"--sheet: {quoted(chosen)} is not one of the sheets {listed(names, 20)}")
 
@@ -97,7 +97,7 @@ def _parts_of(archive: zipfile.ZipFile, sheet: str | None) -> list[str]:
         value
         for element in book.iterfind(".//{*}sheet")
         for key, value in element.items()
-        if key.endswith("}id") and heading(element.get("name")) == heading(sheet)
+        if key.endswith("}id") and folded(element.get("name")) == folded(sheet)
     }
     targets = {link.get("Target", "") for link in links if link.get("Id") in ids}
     return [part for part in parts if {f"/{part}", part.removeprefix("xl/")} & targets]

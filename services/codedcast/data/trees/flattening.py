@@ -71,6 +71,7 @@ class Flattener:
         self.own_dtypes = list(map(_narrower_dtype, given, self.first_leaves))
         """The dtype that the function gave each leaf, where the field has widened that."""
         self.integral = np.array([np.asarray(leaf).dtype.kind in "biu" for leaf in given], bool)
+        """For each leaf, whether the first output has integers there."""
         self._tree.values = []
         self.dtypes = self._widened(self.structure.dtypes)
         """What each leaf is mixed in."""
@@ -89,13 +90,13 @@ class Flattener:
         self, tree: _Tree, like: Structure | None = None
     ) -> tuple[Structure, list[Array], list[Any]]:
         """Its structure, and its leaves as the field has checked them and as they were given."""
-        members, leaves, own = {}, [], []
+        members, leaves, as_given = {}, [], []
         for path, containers, value in zip(tree.paths, tree.containers, tree.values, strict=True):
             known = like.members[path].labels if like and path in like.members else {}
             members[path], given, checked = self._split(value, path, containers, known)
             leaves += checked
-            own += given
-        return Structure(members, tree.skeleton), leaves, own
+            as_given += given
+        return Structure(members, tree.skeleton), leaves, as_given
 
     def _split(
         self, value: object, path: str, containers: str, known: dict[str, AxisLabels]
