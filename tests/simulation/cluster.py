@@ -141,23 +141,15 @@ class Cluster:
         elif status.HasField("problem"):
             errors.append(status.problem.text)
         for error in errors:
+            is_secret = job.users and self.shared.isdisjoint(job.users)
+            assert not (is_secret and "int64" in error), "leak: a private user's sum overflowed"
             assert any(re.search(it, error) for it in job.excuses), f"{job.id} failed: {error}"
-        if status.state == pb.Status.DONE or status.failed_users:
+        # The client is not told which private users have needed a failing file.
+        if status.state == pb.Status.DONE or status.failed_users or "out of luck" in str(errors):
             for row, user in enumerate(job.users):
-                if user in status.failed_users:
-                    excused = user in absent or job.may_fail(row)
-                    # A master that dies before its disk has recorded a cancel hears it from users.
-                    stopped = rf"{user!r}: the job (was cancelled|timed out)"
-                    excused |= job.may_be_stopped and bool(re.search(stopped, status.problem.text))
-                    assert excused, f"{user} failed: {errors}"
-                elif user in job.declining:
-                    assert user in status.report.declined, f"the report omits that {user} declined"
-                elif user not in self.shared and job.may_fail(row):
-                    continue  # The client is not told what depends on a private user's weights.
-                elif not (
-                    user in self._programs and (user in absent or errors or job.may_be_stopped)
-                ):
-                    assert (job.id, user) in self.saved, f"{user} lacks the result of {job.id}"
+                self._check_user(
+                    job, row, status, is_absent=user in absent, has_failed=bool(errors)
+                )
         if finished and not errors:
             return "right"
         if not errors:
@@ -168,6 +160,26 @@ class Cluster:
         if finished:
             job.check_failed(finished.results, reason)
         return f"in an error: {reason}"
+
+    def _check_user(self, job, row, status, *, is_absent, has_failed):
+        user, told = job.users[row], status.problem.text
+        if user in status.failed_users:
+            # A master that dies before its disk has recorded a cancel hears it from users.
+            stopped = re.search(rf"{user!r}: the job (was cancelled|timed out)", told)
+            excused = is_absent or job.may_fail(row) or (job.may_be_stopped and stopped)
+            assert excused, f"{user} failed: {told}"
+        elif user in job.declining:
+            assert user in status.report.declined, f"the report omits that {user} declined"
+        elif (job.id, user) in self.saved:
+            return
+        elif user not in self.shared and job.may_fail(row):
+            processes = [node for node in self.everyone if isinstance(node, User)]
+            own = [node for node in processes if node.name == user]
+            knows = any(job.id in node.errors or not node.alive for node in own)
+            assert knows or not own, f"{user} is not told that {job.id} has failed for it"
+        else:
+            excused = user in self._programs and (is_absent or has_failed or job.may_be_stopped)
+            assert excused, f"{user} lacks the result of {job.id}"
 
     def _check_privacy(self, _sender, to, packet):
         header = packet.header

@@ -176,8 +176,8 @@ BUGS = {
     ),
     "a failing file fails every invited user": Bug(
         {"master.cohort.Cohort.needs": lambda needs, *given: needs(*given) | True},
-        ("invited", "failing"),
-        "failed",
+        ("private users", "failing"),
+        "lacks the result",
     ),
     "an earlier round's saved plan is used": Bug(
         {"master.plans.PlanCache.saved": keep_the_first_plan}, ("saved plan", "cache")

@@ -15,7 +15,7 @@ import codedcast
 from tests.soak import user
 from tests.soak.services import DATASETS, SERVICE_USERS, USERS_OF_A_KIND
 from tests.support import features, recipes
-from tests.support.cases import Case, Setting
+from tests.support.cases import PRIVATE, Case, Setting
 from tests.support.functions import noise
 from tests.support.judging import SERVED_APART, Judge
 
@@ -163,5 +163,7 @@ def _check(case, inputs, judge, results, reason):
             # A client can't see which of its invited users were served together.
             judge.check_row(row, results[row], row if case.users else None)
         elif not (case.users and case.users[row] in case.declining):
-            assert reason, f"row {row} of {case.name} is missing"
+            # The client is not told of a failure that depends on a private user's weights.
+            is_secret = case.users and case.users[row] in PRIVATE and judge.may_fail(row)
+            assert reason or is_secret, f"row {row} of {case.name} is missing"
             assert judge.may_fail(row) or not strict, f"row {row} of {case.name} was given up"
