@@ -111,6 +111,9 @@ def test_each_site_evaluates_its_own_files_with_its_own_noise(deployment, urls):
             results.append(job.result(90))
         assert np.array_equal(results[0][0], results[0][1])
         assert not np.allclose(results[0][0], results[1][0])
+        for given in np.random.default_rng(1), codedcast.per_file({"f0": np.random.default_rng(1)}):
+            jobs = [cluster.submit([{"f0": 1}], DATA, holders.noisy, params=given) for _ in "12"]
+            assert not np.allclose(*(job.result(90)[0] for job in jobs))
         # Each copy of f0 gets other noise, so it can't be mapped twice.
         files = codedcast.dataset("data", ["f0"])
         pairs = cluster.mapreduce(files, holders.noisy_pairs, holders.as_list, by_key=True)

@@ -208,3 +208,25 @@ def test_a_code_across_holders_keeps_a_tolerance_without_repairs(tmp_path, offer
     assert (result.report.transmissions, result.report.retransmissions) == (3, 0)
     errors = abs(np.asarray(result) + weights @ files).max(axis=1)
     assert (errors <= 1e-3 * abs(weights) @ abs(files).max(axis=1)).all()
+
+
+def test_an_empty_mount_point_hides_files_but_an_emptied_folder_has_none(tmp_path):
+    write_part(tmp_path, ["f0"]), write_part(tmp_path / "sub", ["f1"])
+    with codedcast.connect(data={"data": tmp_path}) as cluster:
+
+        def submit(weights, **how):
+            return cluster.submit(weights, codedcast.dataset("data"), square, **how)
+
+        submit([1, 1]).result()
+        (tmp_path / "sub").rename(tmp_path / ".away")
+        (tmp_path / "sub").mkdir()
+        error = submit(np.eye(2), keep_going=True).exception()
+        assert (error.file, list(error.results)) == ("sub/f1", [0])
+        (tmp_path / ".away").replace(tmp_path / "sub")
+        submit([1, 1]).result()
+        (tmp_path / "sub" / "f1.npy").unlink()
+        own = codedcast.per_file({"f0": 3})
+        assert np.allclose(submit([1]).result(), expected([[1]], ["f0"]))
+        assert np.allclose(
+            submit([{"f0.npy": 1}], params=own).result(), 3 * submit([1]).result()[0]
+        )

@@ -71,3 +71,8 @@ def test_a_tolerance_rounds_only_the_large_leaves(run, plan):
     for value in result.values():
         np.testing.assert_allclose(value["variance"], state["variance"], rtol=1e-9)
         np.testing.assert_allclose(value["bias"], state["bias"], rtol=1e-9)
+
+
+def test_an_uncoded_sum_of_integers_keeps_a_small_fraction_beside_a_large_number(run):
+    result = run([[1, 1e-4]], [np.array([10**10, 0]), np.array([0, 1])])
+    assert result[0].tolist() == [1e10, 1e-4]

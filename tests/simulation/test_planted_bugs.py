@@ -103,7 +103,7 @@ def skip_subfolders(scan, self):
 def delete_on_an_empty_mount(note_listing, self, member, before, now, siblings):
     note_listing(self, member, before, now, siblings)
     if not now:
-        self._save(dataclasses.replace(member, files=now, stranded=now))
+        self._save(dataclasses.replace(member, files=now, in_doubt=now))
 
 
 def hold_under_any_name(holdings, self):

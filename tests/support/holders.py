@@ -82,8 +82,8 @@ def site(file):
 
 
 @codedcast.subfunction
-def noisy(file):
-    return file + rng.normal(size=file.shape)
+def noisy(file, given=None):
+    return file + (given or rng).normal(size=file.shape)
 
 
 @codedcast.subfunction

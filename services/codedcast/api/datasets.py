@@ -17,6 +17,7 @@ class DatasetOutline(Library):
     """Stands for a dataset's files in a request. With no values, even their number is unknown."""
 
     dataset: str = ""
+    is_outline = True
 
     def take(self, wanted: Sequence[int]) -> "DatasetOutline":
         return DatasetOutline(wanted, super().take(wanted).names, dataset=self.dataset)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from codedcast.cli import accounts, datasets, doctor, jobs, operations, plan, services
+from codedcast.cli import accounts, doctor, jobs, operations, plan, services
 from codedcast.errors import Error
 from codedcast.release import __version__
 
@@ -28,7 +28,7 @@ for _command in (
     *(jobs.demo, plan.plan, jobs.run, jobs.mapreduce),
     *(services.master, services.worker, services.gateway, services.user),
     *(operations.open_job, operations.status, operations.cancel),
-    *(accounts.accounts, datasets.datasets_command, doctor.doctor),
+    *(accounts.accounts, operations.datasets_command, doctor.doctor),
 ):
     commands.add_command(_command)
 

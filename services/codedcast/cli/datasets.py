@@ -1,4 +1,4 @@
-"""The options that name datasets, and the commands that show and change their members."""
+"""The options that name datasets, and a worker as their member."""
 
 import functools
 import hashlib
@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import codedcast
-from codedcast.cli.options import PATH, broker_options, json_option, option, together
-from codedcast.cli.output import show
+from codedcast.cli.options import PATH, option, together
 from codedcast.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,35 +70,3 @@ def member_name(name: str | None, data: Sequence[str]) -> str:
             f"--name takes up to 40 letters, digits, underscores, dots and hyphens: {name!r:.80}"
         )
     return name
-
-
-@click.command("datasets")
-@click.argument("change", nargs=-1, metavar="[add|remove DATASET MEMBER]")
-@broker_options(required=True)
-@json_option
-def datasets_command(
-    change: tuple[str, ...], broker: str, ca_file: str | None, as_json: bool
-) -> None:
-    """List each dataset's members, their files, and who waits to be added.
-
-    With an operator's login, `add` lets a member in, and `remove` forgets its files and keeps it
-    out. MEMBER is its --name, or ACCOUNT/NAME.
-
-    \b
-    Example:
-      codedcast datasets add scans south --broker amqp://localhost
-    """
-    from tabulate import tabulate
-
-    if change and (len(change) != 3 or change[0] not in ("add", "remove")):
-        raise click.UsageError("give no arguments, or add or remove, a dataset and a member")
-    with codedcast.connect(broker, ca_file=ca_file) as cluster:
-        if change:
-            (cluster.add_member if change[0] == "add" else cluster.remove_member)(*change[1:])
-        members = cluster.overview().members
-    rows = [
-        (one.dataset, one.name, one.account, one.state, one.files, one.unheld) for one in members
-    ]
-    headers = "dataset", "member", "account", "state", "files", "with no holder"
-    text = tabulate(rows, headers, disable_numparse=True) if rows else "There are no datasets."
-    show({"members": members}, as_json, text)

@@ -1,4 +1,4 @@
-"""The commands that open, follow and cancel jobs on a broker."""
+"""The commands that open, follow and cancel jobs on a broker, and that manage its datasets."""
 
 import textwrap
 import time
@@ -129,3 +129,35 @@ def cancel(job: str, broker: str, ca_file: str | None, as_json: bool) -> None:
     if after.state == "unknown":
         raise InputError(f"this account has no job {job}")
     show(after, as_json)
+
+
+@click.command("datasets")
+@click.argument("change", nargs=-1, metavar="[add|remove DATASET MEMBER]")
+@options.broker_options(required=True)
+@options.json_option
+def datasets_command(
+    change: tuple[str, ...], broker: str, ca_file: str | None, as_json: bool
+) -> None:
+    """List each dataset's members, their files, and who waits to be added.
+
+    With an operator's login, `add` lets a member in, and `remove` forgets its files and keeps it
+    out. MEMBER is its --name, or ACCOUNT/NAME.
+
+    \b
+    Example:
+      codedcast datasets add scans south --broker amqp://localhost
+    """
+    from tabulate import tabulate
+
+    if change and (len(change) != 3 or change[0] not in ("add", "remove")):
+        raise click.UsageError("give no arguments, or add or remove, a dataset and a member")
+    with codedcast.connect(broker, ca_file=ca_file) as cluster:
+        if change:
+            (cluster.add_member if change[0] == "add" else cluster.remove_member)(*change[1:])
+        members = cluster.overview().members
+    rows = [
+        (one.dataset, one.name, one.account, one.state, one.files, one.unheld) for one in members
+    ]
+    headers = "dataset", "member", "account", "state", "files", "with no holder"
+    text = tabulate(rows, headers, disable_numparse=True) if rows else "There are no datasets."
+    show({"members": members}, as_json, text)

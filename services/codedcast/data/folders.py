@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -44,7 +44,12 @@ def is_ignored(name: str) -> bool:
     return hidden or name.lower() in _SYSTEM_NAMES or bool(_MARKER.fullmatch(name))
 
 
-def walk(folder: str | Path, *, confined: bool = False) -> Iterator[Found]:
+def walk(
+    folder: str | Path,
+    *,
+    confined: bool = False,
+    on_folder: Callable[[Found, bool], None] = lambda _found, _is_empty: None,
+) -> Iterator[Found]:
     """The files of a folder and of its subfolders. Links are followed, to each folder only once.
 
     If the walk is `confined`, a link to outside the folder is refused.
@@ -67,6 +72,7 @@ def walk(folder: str | Path, *, confined: bool = False) -> Iterator[Found]:
                 raise
             yield Found(name, path, f"it can't be listed: {error.strerror}")
             continue
+        on_folder(Found(name, path), not entries)
         for entry in sorted(entries, key=lambda entry: entry.name):
             inner = f"{name}/{entry.name}" if name else entry.name
             if entry.is_file(follow_symlinks=False):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -57,6 +57,9 @@ class Library:
 
     columns: "Library | None" = None
     """If the files are the rows of a table whose columns have names: those columns as files."""
+
+    is_outline: ClassVar[bool] = False
+    """Whether the names are only what a job calls the files, which are on the workers."""
 
     def take(self, wanted: Sequence[int]) -> "Library":
         """The files at these positions. Those that had no names are named by their positions."""

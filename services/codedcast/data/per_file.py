@@ -23,6 +23,11 @@ class PerFile:
             position_of = {name: at for at, name in enumerate(entries.names)}
             if files.names and not position_of.keys() >= set(names):
                 position_of = _by_other_spellings(entries.names, files.names) | position_of
+                # The demands may spell a dataset's files in their own way, as `a.npy` for `a`.
+                finder = FileFinder(entries.names)
+                for name in set(names) - position_of.keys() if files.is_outline else ():
+                    if len(fits := finder.fits(name)) == 1:
+                        position_of[name] = fits[0]
             if missing := [name for name in names if name not in position_of]:
                 hint = "" if files.names else "; the files have no names, so give a sequence"
                 raise InputError(f"per_file has no entry for {listed(missing)}{hint}")

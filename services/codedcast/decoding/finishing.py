@@ -46,7 +46,7 @@ def finish(sums: Array, rows: Array, verdict: pb.Verdict) -> None:
             for band, tile in _tiles(values):
                 peaks = np.nan_to_num(np.abs(tile), posinf=0).max(axis=1, keepdims=True)
                 reach[band] = np.maximum(reach[band], finishing_error(dtype) / 2 * peaks)
-            _make_whole(values, reach, every_row, dtype)
+            _make_whole(values, reach, ~every_row, dtype)
 
 
 def _tiles(values: Array) -> Iterator[tuple[slice, Array]]:

@@ -49,13 +49,19 @@ class Calls:
     """
 
     def __init__(
-        self, reach: Reach, params: Buffer | None, seed: bytes, progress: Progress
+        self,
+        reach: Reach,
+        params: Buffer | None,
+        seed: bytes,
+        progress: Progress,
+        *,
+        on_dataset: bool = False,
     ) -> None:
         """`reach` is the search from the function."""
         self._function: Callable[..., Any] = reach.root
         self._seed, self._progress = seed, progress
         self.generators = find_generators(reach)
-        self._made = 0
+        self._made, self._on_dataset = 0, on_dataset
         self._made_in_first_call: list[tuple[Any, bytes]] = []
         self._params, self._params_seed = None, b""
         if params is not None:
@@ -80,6 +86,8 @@ class Calls:
             arguments += (self._params.copy(),)
             if self._params_seed:
                 seed_generators(_held_generators(arguments[-1]), self._params_seed, stream)
+        if self._on_dataset:  # A generator from the client would let it repeat a site's noise.
+            seed_generators(_held_generators(arguments[1:]), self._seed + b"params", stream)
         if self.generators:
             seed_generators(self.generators, self._seed, stream)
         value = guarded(function, *arguments)

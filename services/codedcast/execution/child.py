@@ -56,7 +56,8 @@ def _calls(assign: pb.Assign, params: Stored | None, progress: Progress) -> Call
             "from it. Pass those values in the files, or with `codedcast.per_file`"
         )
     scramble_global_generators()
-    return Calls(reach, None if params is None else read_blob(params), seed_of(assign), progress)
+    blob = None if params is None else read_blob(params)
+    return Calls(reach, blob, seed_of(assign), progress, on_dataset=reads_dataset(assign))
 
 
 def _serve(end: pipe.ChildEnd, progress: Progress) -> None:

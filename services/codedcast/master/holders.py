@@ -9,7 +9,7 @@ import numpy as np
 from codedcast.errors import JobError
 from codedcast.fields import Array
 from codedcast.master.dispatch import MOST_LOSSES
-from codedcast.master.listings import holding
+from codedcast.master.listings import UNHELD, holding
 from codedcast.master.pool import Pool, Worker
 from codedcast.runtime.machine import Effects
 from codedcast.wire import pb
@@ -41,7 +41,7 @@ class Holders:
         self._waiting: list[_Waiting] = []
 
     @functools.cached_property
-    def files(self) -> list[bytes]:
+    def holdings(self) -> list[bytes]:
         """What a worker must hold, for each of the job's files."""
         return list(map(holding, self._spec.file_names, self._spec.dataset_keys))
 
@@ -94,9 +94,9 @@ class Holders:
         workers = sorted(
             (it for it in able if spec.dataset in it.datasets), key=lambda it: it.address
         )
-        holds = np.zeros((len(workers), len(self.files)), bool)
+        holds = np.zeros((len(workers), len(self.holdings)), bool)
         for row, worker in zip(holds, workers, strict=True):
-            row[:] = list(map(worker.datasets[spec.dataset].__contains__, self.files))
+            row[:] = list(map(worker.datasets[spec.dataset].__contains__, self.holdings))
         # A worker with a fault of its own gets only the files that no other has.
         healthy = np.array([it.faulted is None for it in workers], bool)
         holds[~healthy] &= ~holds[healthy].any(axis=0)
@@ -104,6 +104,8 @@ class Holders:
         longest = settings.wait_for_workers(begun=spec.resumed)
         if not len(missing):
             work.start(Placement(workers, holds))
+        elif all(spec.dataset_keys[file] == UNHELD for file in missing.tolist()):
+            work.fail(missing)  # The job has waited for these before it began.
         elif self._effects.uptime - work.since <= longest or any(map(self._is_listing, able)):
             self._waiting.append(work)
         else:

@@ -12,6 +12,7 @@ from codedcast.master.pool import Worker
 from codedcast.master.sums import SumJob
 from codedcast.wire import pb
 from codedcast.wire.packet import Packet
+from codedcast.wire.problems import to_error
 
 
 class HostedJob(SumJob):
@@ -50,6 +51,15 @@ class HostedJob(SumJob):
     def end(self, error: Error | None) -> None:
         super().end(error)
         self._checked.clear()  # Attempts refer to their job, and would keep its plans.
+
+    def on_decoded(self, receiver: str, users: list[int], receipt: pb.Receipt) -> None:
+        if receipt.HasField("problem"):
+            self.fail_users(users, to_error(receipt.problem))
+            return
+        failed = receipt.failures.keys() & set(users)
+        self.settle([user for user in users if user not in failed], receiver, receipt)
+        for user in sorted(failed):
+            self.fail_users([user], to_error(receipt.failures[user]))
 
     def settle(self, users: list[int], receiver: str, receipt: pb.Receipt) -> None:
         self.add_counts(receipt.counts)

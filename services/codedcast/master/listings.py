@@ -16,6 +16,9 @@ from codedcast.fields import REAL
 from codedcast.master.members import Member
 from codedcast.wire import pb
 
+UNHELD = b"unheld"
+"""Stands for the key of a file whose holder is away, in a job that goes on without it."""
+
 
 class UnheldError(JobError):
     """A file's holder is away, and may yet come back."""
@@ -34,16 +37,22 @@ class Listing:
     keys: dict[str, bytes]
     refusals: dict[str, str]
     problem: str
+    doubtful_folders: list[str]
 
     @classmethod
     def unpack(cls, worker: str, files: pb.DatasetFiles) -> "Listing":
         keys = dict(zip(map(os.fsdecode, files.names), files.keys, strict=True))
         refusals = dict(zip(map(os.fsdecode, files.refused), files.refusals, strict=True))
-        return cls(worker, keys, refusals, files.problem)
+        return cls(
+            worker, keys, refusals, files.problem, list(map(os.fsdecode, files.doubtful_folders))
+        )
 
-    @property
-    def file_names(self) -> frozenset[str]:
-        return frozenset(self.keys.keys() | self.refusals.keys())
+    def file_names(self, remembered: frozenset[str]) -> frozenset[str]:
+        """Its files, and those of the `remembered` ones that a failed mount may be hiding."""
+        listed = frozenset(self.keys.keys() | self.refusals.keys())
+        prefixes = tuple(folder and f"{folder}/" for folder in self.doubtful_folders)
+        hidden = [name for name in remembered - listed if name.startswith(prefixes)]
+        return listed.union(hidden) if listed else listed
 
     def holdings(self) -> frozenset[bytes]:
         """A file's name in a job depends on what others hold, so both of its names count."""
@@ -81,7 +90,8 @@ def _union(live: tuple[Listing, ...], members: tuple[Member, ...]) -> _Union:
         why = (
             f"is held by no running worker. Its member {member} is away, or no longer lists it. "
             "Bring that back, name the files to use with `codedcast.dataset(NAME, files)`, or "
-            f"have an operator run `codedcast datasets remove {member.dataset} {member}`"
+            f"have an operator run `codedcast datasets remove {member.dataset} {member}`, and then "
+            "`add` if the files that it has now should count"
         )
         unheld = member.remembered - keys.keys() - faults.keys()
         faults |= dict.fromkeys(unheld, (UnheldError, why))
@@ -89,9 +99,12 @@ def _union(live: tuple[Listing, ...], members: tuple[Member, ...]) -> _Union:
 
 
 def choose_files(
-    spec: pb.Open, live: Sequence[Listing], members: Sequence[Member]
+    spec: pb.Open, live: Sequence[Listing], members: Sequence[Member], *, goes_on: bool
 ) -> tuple[list[str], list[bytes]]:
-    """The name and content key of each file that the job uses, in the job's order."""
+    """The name and content key of each file that the job uses, in the job's order.
+
+    If the job `goes_on`, only the users who need a file with no holder are to fail.
+    """
     union, dataset = _union(tuple(live), tuple(members)), f"dataset {spec.dataset!r}"
     names = list(union.file_names)
     try:
@@ -107,12 +120,13 @@ def choose_files(
     if not spec.file_names:  # Nothing else would show that files are missing.
         _check_listed(dataset, live)
     for name in names:
-        if fault := union.faults.get(union.file_names[name]):
+        fault = union.faults.get(union.file_names[name])
+        if fault and not (goes_on and fault[0] is UnheldError):
             _check_listed(dataset, live if fault[0] is UnheldError else ())
             failure = fault[0](f"file {name!r} of {dataset} {fault[1]}")
             failure.file = name
             raise failure
-    return names, [union.keys[union.file_names[name]] for name in names]
+    return names, [union.keys.get(union.file_names[name], UNHELD) for name in names]
 
 
 def _wanted(spec: pb.Open, names: list[str]) -> list[str]:

@@ -73,7 +73,7 @@ class MapReduceJob(Job[ShuffleAttempt]):
         self._start(Nodes(layout, layout.deal_to_holders(holds), [it.address for it in workers]))
 
     def _start(self, nodes: Nodes) -> None:
-        attempt = ShuffleAttempt(self, nodes, self._start_again)
+        attempt = ShuffleAttempt(self, nodes, self._map_once)
         self.attempts[attempt.id] = attempt
         self.report.servers, self.report.workers = nodes.layout.nodes, len(set(nodes.addresses))
         self.to_evaluate += self.file_count * nodes.layout.redundancy
@@ -83,13 +83,18 @@ class MapReduceJob(Job[ShuffleAttempt]):
         super().tick()
         if not (self.spec.dataset and self.dispatcher.has_unplaced(self)):
             return
-        if not all(self.holders.of(keys) for it in self.attempts.values() for keys in it.held_by):
+        if not all(
+            self.holders.of(keys) for it in self.attempts.values() for keys in it.holdings_of
+        ):
             self._start_again()
 
-    def _start_again(self, maps_once: bool = False) -> None:
+    def _map_once(self) -> None:
+        self._maps_once = True
+        self._start_again()
+
+    def _start_again(self) -> None:
         """What was lost can't be made again as it was, so all the files are mapped anew."""
         self._losses = self.holders.count_loss(self._losses)
-        self._maps_once |= maps_once
         self.attempts.popitem()[1].close()
         if self.spec.dataset or self.workers():
             self.start_work(self.workers())

@@ -30,7 +30,7 @@ class Member:
     founder: bool = False
     """Its account is the dataset's own, so other workers of that account need not be added."""
     files: Names = frozenset()
-    stranded: Names = frozenset()
+    in_doubt: Names = frozenset()
     """Files that a restarted worker can't make the master forget, as its mount may be wrong."""
 
     def __str__(self) -> str:
@@ -38,7 +38,7 @@ class Member:
 
     @property
     def remembered(self) -> Names:
-        return self.files | self.stranded
+        return self.files | self.in_doubt
 
 
 def identity_of(worker: Worker) -> tuple[str, str]:
@@ -84,15 +84,15 @@ class Members:
             return
         if before:
             deleted = before - now
-            files, stranded = (member.files - deleted) | now, member.stranded - deleted
+            files, in_doubt = (member.files - deleted) | now, member.in_doubt - deleted
         else:
             # Files were deleted while the worker was away only if this is still the same folder.
             is_another_folder = member.files.isdisjoint(now)
             doubtful = [member.files] if is_another_folder else []
             doubtful += [other ^ now for other in siblings if other]
-            files, stranded = now, member.stranded.union(*doubtful)
-        if (files, stranded) != (member.files, member.stranded):
-            self._save(dataclasses.replace(member, files=files, stranded=stranded))
+            files, in_doubt = now, member.in_doubt.union(*doubtful)
+        if (files, in_doubt) != (member.files, member.in_doubt):
+            self._save(dataclasses.replace(member, files=files, in_doubt=in_doubt))
 
     def change(self, change: pb.ChangeMember, waiting: Iterable[Member]) -> None:
         """Add or remove a member. Removing one forgets its files, and keeps its workers out."""
@@ -137,13 +137,13 @@ def _pack(member: Member) -> pb.SavedMember:
         member=describe(member),
         founder=member.founder,
         files=map(os.fsencode, member.files),
-        stranded=map(os.fsencode, member.stranded),
+        in_doubt=map(os.fsencode, member.in_doubt),
     )
 
 
 def _unpack(saved: pb.SavedMember) -> Member:
     who = saved.member
-    files, stranded = (
-        frozenset(map(os.fsdecode, names)) for names in (saved.files, saved.stranded)
+    files, in_doubt = (
+        frozenset(map(os.fsdecode, names)) for names in (saved.files, saved.in_doubt)
     )
-    return Member(who.dataset, who.account, who.name, who.state, saved.founder, files, stranded)
+    return Member(who.dataset, who.account, who.name, who.state, saved.founder, files, in_doubt)

@@ -44,7 +44,7 @@ class PlacedAttempt(SumAttempt):
 
     def _task(self, share: Share, repair: bool, only: dict[int, list[str]] | None) -> Task:
         task = super()._task(share, repair, only)
-        task.held = list(map(self.holders.files.__getitem__, share.files.tolist()))
+        task.held = list(map(self.holders.holdings.__getitem__, share.files.tolist()))
         return task
 
     def repair_tasks(self, lacked_by: dict[int, list[str]]) -> list[Task]:

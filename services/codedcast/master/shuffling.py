@@ -38,17 +38,17 @@ class ShuffleAttempt(Attempt):
     Its job owns it. A node belongs to whichever worker finished the node's latest task.
     """
 
-    def __init__(self, job: Job[Any], nodes: Nodes, start_again: Callable[[bool], None]) -> None:
-        """`start_again` replaces this attempt, and is told whether to map each file only once."""
+    def __init__(self, job: Job[Any], nodes: Nodes, map_once: Callable[[], None]) -> None:
+        """`map_once` replaces this attempt with one that maps each file on one node."""
         super().__init__(job.fresh_attempt_id(), job.effects, job.dispatcher, [job.client])
         self._job, layout = job, nodes.layout
-        self._start_again = start_again
+        self._map_once = map_once
         self._layout, self._batch_of, self._addresses = nodes
         self._packed_layout = pb.MapReduce(**vars(layout), keyed=job.spec.mapreduce.keyed)
         self._nodes = range(layout.nodes)
         self._files_of = [layout.files_of(node, nodes.batch_of) for node in self._nodes]
-        held = job.holders.files
-        self.held_by = [[held[file] for file in files if held] for files in self._files_of]
+        held = job.holders.holdings
+        self.holdings_of = [[held[file] for file in files if held] for files in self._files_of]
         """The files of the job's dataset that each node's worker must hold."""
         self._mapped: dict[int, bytes] = {}
         self._sizes, self._form_of = np.zeros((2, job.file_count, layout.partitions), np.int64)
@@ -91,7 +91,7 @@ class ShuffleAttempt(Attempt):
         task.supply = self._supply
         if self._job.spec.dataset and node is not None:
             # Whoever takes a node over must be able to map its files again.
-            task.held = self.held_by[node]
+            task.held = self.holdings_of[node]
         return task
 
     def _map_task(self, node: int | None, files: list[int]) -> Task:
@@ -117,7 +117,7 @@ class ShuffleAttempt(Attempt):
                 # once are not sorted, so a repair may give them in another order.
                 unsorted = self._packed_layout.keyed and self._layout.redundancy == 1
                 if self._job.spec.dataset or unsorted:
-                    self._start_again(True)
+                    self._map_once()
                     return
                 raise JobError(
                     f"the mapper {self._job.functions[0].name} gave different values for "
@@ -158,7 +158,7 @@ class ShuffleAttempt(Attempt):
         lost = [node for node in self._nodes if self._addresses[node] not in live]
         if job.spec.dataset:
             for node in lost:
-                for holder in job.holders.of(self.held_by[node])[:1]:
+                for holder in job.holders.of(self.holdings_of[node])[:1]:
                     self._addresses[node] = holder.address
         elif live and lost:
             successors = place([()] * len(lost), list(live.values()))
@@ -233,7 +233,7 @@ class ShuffleAttempt(Attempt):
         unmapped = {
             key: file
             for file, key in self._mapped.items()
-            if key in lacking and (not own or self._job.holders.files[file] in own)
+            if key in lacking and (not own or self._job.holders.holdings[file] in own)
         }
         unsent: dict[int, list[bytes]] = defaultdict(list)
         for key in keys:

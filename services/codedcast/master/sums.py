@@ -25,7 +25,6 @@ from codedcast.planning.planner import make_plan, plan_each_file_once
 from codedcast.wire import pb
 from codedcast.wire.arrays import pack_vector
 from codedcast.wire.blobs import content_key
-from codedcast.wire.problems import to_error
 
 MOST_ATTEMPTS = 6
 # Planning for more weights than this would hold up other jobs.
@@ -54,21 +53,11 @@ class SumJob(Job[SumAttempt]):
         self._plans = plans
         self._failed_files = 0
 
-    def settle(self, users: list[int], receiver: str, receipt: pb.Receipt) -> None:
-        """The receiver has the results of these users."""
-        raise NotImplementedError
-
     def fail_users(self, users: list[int], error: Error) -> None:
         raise NotImplementedError
 
     def on_decoded(self, receiver: str, users: list[int], receipt: pb.Receipt) -> None:
-        if receipt.HasField("problem"):
-            self.fail_users(users, to_error(receipt.problem))
-            return
-        failed = receipt.failures.keys() & set(users)
-        self.settle([user for user in users if user not in failed], receiver, receipt)
-        for user in sorted(failed):
-            self.fail_users([user], to_error(receipt.failures[user]))
+        raise NotImplementedError
 
     def on_checked(self, attempt: SumAttempt) -> None:
         pass

@@ -102,12 +102,12 @@ class Surveys:
                 raise MalformedError("a listing's names and keys do not match") from error
             holder.digest = answer.digest
             holder.worker.datasets[answer.dataset] = holder.listing.holdings()
-            self._note_files(answer.dataset, holder, holder.listing.file_names)
+            self._note_files(answer.dataset, holder, holder.listing)
         if answer.digest == holder.digest:
             holder.answered = answer.serial
             self._advance_all()
 
-    def _note_files(self, dataset: str, holder: _Holder, names: Names) -> None:
+    def _note_files(self, dataset: str, holder: _Holder, listing: Listing) -> None:
         identity = identity_of(holder.worker)
         siblings = (
             other.last_names
@@ -115,6 +115,7 @@ class Surveys:
             if other is not holder and identity_of(other.worker) == identity
         )
         member = self._members.of(holder.worker, dataset)
+        names = listing.file_names(member.remembered)
         self._members.note_listing(member, holder.last_names, names, siblings)
         holder.last_names = names or holder.last_names
 
@@ -247,12 +248,13 @@ class Surveys:
         pending.choosing = True
         listings = [it.listing for it in live if it.listing]
         members = self._members.added(spec.dataset)
-        work = functools.partial(choose_files, spec, listings, members)
+        goes_on = spec.linear.keep_going and not self._may_wait(pending)
+        work = functools.partial(choose_files, spec, listings, members, goes_on=goes_on)
 
         def finish(chosen: Future[Files]) -> None:
-            self._run_or_refuse(pending, functools.partial(self._finish, chosen))
+            self._run_or_refuse(pending, functools.partial(self._finish, chosen, goes_on))
 
-        if sum(len(member.files) + len(member.stranded) for member in members) > _MOST_INLINE_FILES:
+        if sum(len(member.files) + len(member.in_doubt) for member in members) > _MOST_INLINE_FILES:
             self._effects.compute(work, finish)
         else:
             finish(outcome_of(work))
@@ -274,10 +276,11 @@ class Surveys:
         longest = self._effects.settings.wait_for_workers(begun=pending.opening.header.resumed)
         return self._effects.uptime - pending.since <= longest
 
-    def _finish(self, chosen: Future[Files], pending: _Pending) -> None:
+    def _finish(self, chosen: Future[Files], goes_on: bool, pending: _Pending) -> None:
         spec: pb.Open = pending.opening.header
         pending.choosing = False
-        if isinstance(chosen.exception(), UnheldError) and self._may_wait(pending):
+        may_go_on = spec.linear.keep_going and not goes_on
+        if isinstance(chosen.exception(), UnheldError) and (may_go_on or self._may_wait(pending)):
             return
         filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
         # A job that an earlier master began must go on with the same files.

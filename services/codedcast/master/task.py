@@ -69,7 +69,7 @@ class Task:
     on_pace: Callable[[Worker, pb.Pace, int], None] | None = None
     """Is told each pace that a worker reports, and how many files it has evaluated."""
     held: Sequence[bytes] = ()
-    """The files of the job's dataset that its worker must hold, as `Holders.files` has them."""
+    """The files of the job's dataset that its worker must hold, as `Holders.holdings` has them."""
 
     def label(self, number: int) -> None:
         """Fill in the parts of its Assign that all kinds of task have."""

@@ -7,6 +7,7 @@ leave it too, so they quote neither a file's contents nor the dataset's location
 import contextlib
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from blake3 import blake3
 from codedcast.data.folders import file_value
 from codedcast.errors import InputError, JobError
 from codedcast.storage.stores import Entry, Store, cause_of, locate, open_store, read_copy
+from codedcast.storage.stores.folder import Folder, MountWatch
 from codedcast.wire.blobs import KEY_BYTES
 from codedcast.wire.packet import Buffer
 
@@ -34,6 +36,8 @@ class Scan(NamedTuple):
     references: dict[bytes, bytes]
     """By content key, what `read_reference` needs to read the file."""
     size: int
+    doubtful_folders: Sequence[str] = ()
+    """Those whose mount may have failed, so that their missing files don't count as deleted."""
 
 
 class DatasetSource:
@@ -46,6 +50,7 @@ class DatasetSource:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._location, self._lock = locate(location), threading.Lock()
         self._hashed: dict[Entry, bytes] = {}
+        self._mounts = MountWatch()
 
     def scan(self) -> Scan:
         """List the files, and hash those that are new or have changed."""
@@ -71,7 +76,8 @@ class DatasetSource:
                 references[key] = msgpack.packb([key, *map(os.fsencode, parts)])
                 if entry.version is not None:
                     self._hashed[entry] = key
-            return Scan(keys, refusals, references, size)
+            doubtful = self._mounts.doubtful(store.folders if isinstance(store, Folder) else {})
+            return Scan(keys, refusals, references, size, doubtful)
 
 
 def _hash(store: Store, entry: Entry) -> bytes | str:
