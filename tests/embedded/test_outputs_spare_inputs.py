@@ -17,7 +17,7 @@ MAPREDUCE = "mapreduce --mapper a:b --reducer a:c --files "
 def inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("weights.csv").write_text("user,a\nana,1\n")
-    Path("url").touch()
+    Path("url").write_text("amqp://127.0.0.1:1")
     Path("data").mkdir()
     for name in "files.npz", "other.npz", "far.npz", "data/a.npz":
         np.savez(name, a=[1.0])

@@ -143,8 +143,7 @@ def _reason_for(error, case, judge, *, may_miss):
     """Raises the error again unless something excuses it."""
     excuses = judge.excuses()
     if case.is_on_dataset and may_miss:
-        # The files have just been replaced, and the master knows only an absent holder's old ones.
-        excuses = {"no running worker|as the running workers hold it": "lost holder"} | excuses
+        excuses = {"no running worker": "lost holder"} | excuses
     for pattern, reason in excuses.items():
         if re.search(pattern, str(error)):
             return reason

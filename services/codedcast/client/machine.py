@@ -83,6 +83,7 @@ class _Pending:
     progressed: float
     """When the master last had the job, or took a part of its upload."""
     accepted: bool = False
+    run: int = 0
     results: dict[int, Any] = field(default_factory=dict)
     previews: dict[int, Any] = field(default_factory=dict)
     """Values that came before their attempt had ended. Its own results take their place."""
@@ -104,9 +105,10 @@ class _Pending:
             for function, version in zip(functions, report.versions, strict=False):
                 function.version = version
 
-    def start_again(self) -> None:
+    def follow(self, run: int) -> None:
         """A new master serves every user, and may get other outputs from a random function."""
-        self.previews, self.results = self.previews | self.results, {}
+        if run != self.run:
+            self.run, self.previews, self.results = run, self.previews | self.results, {}
 
 
 class ClientMachine(Machine):
@@ -228,7 +230,6 @@ class ClientMachine(Machine):
             elif pending.retry.is_due():
                 if pending.accepted or pending.results:
                     pending.amend(pb.Open(resumed=True))
-                pending.start_again()
                 self.effects.emit(Send((MASTER,), pending.opening))
             return
         pending.progressed = self.effects.now
@@ -240,7 +241,9 @@ class ClientMachine(Machine):
         if status.HasField("problem"):
             self._finish(status.job, status.report, to_error(status.problem))
         elif status.state == pb.Status.DONE:
-            self._finish(status.job, status.report)
+            is_whole = len(pending.results) == pending.opening.header.linear.demands.rows
+            lost = JobError("some results were lost while the master restarted; submit it again")
+            self._finish(status.job, status.report, None if is_whole else lost)
 
     def _answer(self, job: str, answer: pb.Status | pb.Overview) -> None:
         for asked in list(self._questions):
@@ -279,6 +282,7 @@ class ClientMachine(Machine):
             self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
             return
         pending.pin(decoded.verdict.report)
+        pending.follow(decoded.verdict.report.run)
         shown = pending.previews.keys() | pending.results.keys()
         unseen = {user: value for user, value in fresh.items() if user not in shown}
         self.effects.emit(Arrived(receipt.job, unseen))

@@ -25,7 +25,7 @@ class HostedJob(SumJob):
         self._weights = opening.payload
         self._unserved = self.spec.linear.demands.rows
         self._first_error: Error | None = None
-        self._checked: list[SumAttempt] = []
+        self._checked: dict[SumAttempt, None] = {}
 
     def start_work(self, workers: list[Worker]) -> None:
         packed = self.spec.linear.demands
@@ -39,7 +39,7 @@ class HostedJob(SumJob):
             differs = attempt.evidence.contradicted(earlier.evidence)
             if differs.any() and (differs := differs & _used(attempt) & _used(earlier)).any():
                 raise self.with_file(file := int(differs.argmax()), self._two_values(file))
-        self._checked.append(attempt)
+        self._checked[attempt] = None
 
     def _two_values(self, file: int) -> JobError:
         return JobError(

@@ -54,7 +54,7 @@ class Supervisor(Owner, Protocol):
     def measured(self, measurement: Measurement) -> None: ...
 
     def on_checked(self, attempt: "SumAttempt") -> None:
-        """The attempt's unfinished users are about to get its verdict."""
+        """Some of the attempt's users are about to get its verdict, or a preview."""
 
     def report_for(self, receiver: str) -> pb.Report | None: ...
 

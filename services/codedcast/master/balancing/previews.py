@@ -30,6 +30,8 @@ class Previews:
             return
         if (fresh := self._ready & ~self._shown & attempt.unfinished).any():
             self._shown |= fresh
+            attempt.served |= fresh
+            attempt.job.on_checked(attempt)
             verdict = attempt.verdict(receiver, 0)
             verdict.preview = True
             verdict.users.CopyFrom(pack_vector(attempt.cohort.users[fresh]))

@@ -63,7 +63,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions", "dataset_digest")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions", "dataset_digest", "run")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +93,7 @@ class Report(_message.Message):
     DECLINED_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
     reason: str
@@ -108,7 +109,8 @@ class Report(_message.Message):
     declined: _containers.RepeatedScalarFieldContainer[str]
     versions: _containers.RepeatedScalarFieldContainer[str]
     dataset_digest: bytes
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ..., dataset_digest: _Optional[bytes] = ...) -> None: ...
+    run: int
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ..., dataset_digest: _Optional[bytes] = ..., run: _Optional[int] = ...) -> None: ...
 
 class WorkerShare(_message.Message):
     __slots__ = ("evaluations", "transmitted_bytes", "seconds")
