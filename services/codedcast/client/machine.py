@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codedcast.client.consistency import UsedOutputs
 from codedcast.data.trees import rebuild
 from codedcast.decoding.receiver import Decoded, Receiver
 from codedcast.errors import Error, JobError, JobTimeoutError
@@ -20,7 +21,7 @@ from codedcast.wire.arrays import pack_vector
 from codedcast.wire.blobs import Blob, Streamed, pieces
 from codedcast.wire.counts import add_counts
 from codedcast.wire.packet import Buffer, Packet
-from codedcast.wire.problems import to_error
+from codedcast.wire.problems import to_error, to_problem
 
 _MOST_UPLOADS = 40
 
@@ -83,7 +84,7 @@ class _Pending:
     progressed: float
     """When the master last had the job, or took a part of its upload."""
     accepted: bool = False
-    run: int = 0
+    used: UsedOutputs = field(default_factory=UsedOutputs)
     results: dict[int, Any] = field(default_factory=dict)
     previews: dict[int, Any] = field(default_factory=dict)
     """Values that came before their attempt had ended. Its own results take their place."""
@@ -104,11 +105,6 @@ class _Pending:
             functions = self.opening.header.functions
             for function, version in zip(functions, report.versions, strict=False):
                 function.version = version
-
-    def follow(self, run: int) -> None:
-        """A new master serves every user, and may get other outputs from a random function."""
-        if run != self.run:
-            self.run, self.previews, self.results = run, self.previews | self.results, {}
 
 
 class ClientMachine(Machine):
@@ -241,9 +237,7 @@ class ClientMachine(Machine):
         if status.HasField("problem"):
             self._finish(status.job, status.report, to_error(status.problem))
         elif status.state == pb.Status.DONE:
-            is_whole = len(pending.results) == pending.opening.header.linear.demands.rows
-            lost = JobError("some results were lost while the master restarted; submit it again")
-            self._finish(status.job, status.report, None if is_whole else lost)
+            self._finish(status.job, status.report)
 
     def _answer(self, job: str, answer: pb.Status | pb.Overview) -> None:
         for asked in list(self._questions):
@@ -273,18 +267,19 @@ class ClientMachine(Machine):
         receipt = decoded.receipt
         pending = self.jobs[receipt.job]
         try:
+            pending.used.add(pending.opening, decoded.verdict, decoded.vectors)
             fresh = {
                 user: rebuild(vector, decoded.verdict.structure)
                 for user, vector in decoded.vectors.items()
+                if user not in pending.results
             }
-        except Error as error:  # The outputs' library is not installed here.
+        except Error as error:  # The outputs have changed, or their library is not installed.
             self._finish(receipt.job, decoded.verdict.report, error)
-            self._on_ask(Ask(None, pb.Cancel(job=receipt.job, opening=True)))
+            cancel = pb.Cancel(job=receipt.job, opening=True, problem=to_problem(error))
+            self._on_ask(Ask(None, cancel))
             return
         pending.pin(decoded.verdict.report)
-        pending.follow(decoded.verdict.report.run)
-        shown = pending.previews.keys() | pending.results.keys()
-        unseen = {user: value for user, value in fresh.items() if user not in shown}
+        unseen = {user: value for user, value in fresh.items() if user not in pending.previews}
         self.effects.emit(Arrived(receipt.job, unseen))
         if decoded.verdict.preview:
             pending.previews |= unseen

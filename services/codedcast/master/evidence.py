@@ -41,22 +41,17 @@ class Evidence:
         self._name_of_file = name_of_file
         self._least_dtype = dtype
         self._first_file: int | None = None
-        self._digests, self._seen = np.zeros(files, np.uint64), np.zeros(files, bool)
+        self.digests, self._seen = np.zeros(files, np.uint64), np.zeros(files, bool)
         self._seconds, self._evaluations = 0.0, 0
 
     def disagrees(self, files: Array, mixed: pb.Mixed) -> bool:
         """Whether a task has got another output for some file than an earlier task did."""
         if not mixed.HasField("digests"):
             return False
-        differs = self._seen[files] & (self._digests[files] != unpack_vector(mixed.digests))
+        differs = self._seen[files] & (self.digests[files] != unpack_vector(mixed.digests))
         if differs.any():
             self.suspect = int(files[differs][0])
         return bool(differs.any())
-
-    def contradicted(self, other: "Evidence") -> Array:
-        """A mask of the files for which another attempt has seen another output."""
-        comparable = self._seen & other._seen & (self.dtype == other.dtype)
-        return np.asarray(comparable & (self._digests != other._digests))
 
     def accept(self, files: Array, mixed: pb.Mixed) -> bool:
         """Take a task's report in. False if all the tasks must run again, with a wider dtype."""
@@ -78,7 +73,7 @@ class Evidence:
             self._always_integral = self._always_integral & unpack_vector(mixed.integral)
         if mixed.forms:
             self.own_forms.note(files, mixed)
-        self._digests[files], self._seen[files] = unpack_vector(mixed.digests), True
+        self.digests[files], self._seen[files] = unpack_vector(mixed.digests), True
         self._seconds += mixed.seconds_evaluating
         self._evaluations += len(files)
         return True

@@ -59,7 +59,7 @@ class Job(Generic[A]):
         self.file_count = count_files(spec)
         self.holders = Holders(self.effects, self._pool, spec, self.functions)
         self.attempts: dict[int, A] = {}
-        self.report = pb.Report(dataset_digest=spec.dataset_digest, run=self.fresh_attempt_id())
+        self.report = pb.Report(dataset_digest=spec.dataset_digest)
         self.ending: pb.Status | None = None
         self.closed = threading.Event()
         """Planning in a background thread watches this too."""

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Collection
 from typing import Any
 
-from codedcast.errors import JobCancelledError, JobError
+from codedcast.errors import Error, JobCancelledError, JobError
 from codedcast.master.accounts import AccountKeys
 from codedcast.master.dispatch import Dispatcher
 from codedcast.master.hosted import HostedJob
@@ -34,6 +34,7 @@ from codedcast.wire import pb
 from codedcast.wire.addresses import CLIENT, GATEWAY, USER, WORKER, label_of, owner_of
 from codedcast.wire.limits import MOST_ACTIVE_JOBS, check_room_for_job
 from codedcast.wire.packet import MalformedError, Packet
+from codedcast.wire.problems import to_error
 
 _ENDINGS_LISTED = 10
 _INDEX_BYTES = {"": 8, "<i8": 8, "<i4": 4}
@@ -275,7 +276,10 @@ class MasterMachine(Machine):
         )
 
     def _on_cancel(self, sender: str, packet: Packet) -> None:
-        name, cancelled = packet.header.job, JobCancelledError("the job was cancelled")
+        name = packet.header.job
+        cancelled: Error = JobCancelledError("the job was cancelled")
+        if packet.header.HasField("problem"):
+            cancelled = to_error(packet.header.problem)
         job = self.jobs.get(name)
         is_opening = packet.header.opening or self._surveys.status(sender, name)
         if job and self._may_see(sender, job.owner):

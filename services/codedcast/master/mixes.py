@@ -53,9 +53,6 @@ class Supervisor(Owner, Protocol):
 
     def measured(self, measurement: Measurement) -> None: ...
 
-    def on_checked(self, attempt: "SumAttempt") -> None:
-        """Some of the attempt's users are about to get its verdict, or a preview."""
-
     def report_for(self, receiver: str) -> pb.Report | None: ...
 
     def redo(self, attempt: "SumAttempt", users: Array, cause: str) -> None:
@@ -81,7 +78,6 @@ class SumAttempt(Attempt):
         self.rows = cohort.rows_by_receiver()
         self.unfinished = np.ones(len(cohort.users), bool)
         """The users who are neither served nor handed on to another attempt."""
-        self.served = np.zeros(len(cohort.users), bool)
         # A repair must cut its chunks in the same places, or a user would add a stretch twice.
         self.chunk_bytes = job.effects.settings.chunk_bytes_at(link_rate(job.workers()))
         self._heard: dict[str, Array] = {}
@@ -212,7 +208,6 @@ class SumAttempt(Attempt):
             self.cohort = self.cohort._replace(is_concealed=bool((overflowing | unsound).any()))
         self._serve_anew(overflowing, "overflow")
         self._serve_anew(unsound, "failed_check")
-        self.job.on_checked(self)
 
     @property
     def _is_reported_discreetly(self) -> bool:
@@ -263,6 +258,8 @@ class SumAttempt(Attempt):
             report=self.job.report_for(receiver),
             integral=pack_vector(self.evidence.ever_integral),
         )
+        if verdict.HasField("report"):
+            verdict.digests.CopyFrom(pack_vector(self.evidence.digests))
         if self.cohort.is_private or self.prepared.is_coded_over_reals:
             self._describe_results(verdict, self.cohort.demands[rows])
         return verdict
@@ -299,7 +296,7 @@ class SumAttempt(Attempt):
         rows = self.unfinished_rows(receiver)
         clashed = np.isin(self.cohort.users[rows], unpack_vector(receipt.clashed))
         self._clashed[rows[clashed]] = True
-        self.unfinished[rows[~clashed]], self.served[rows[~clashed]] = False, True
+        self.unfinished[rows[~clashed]] = False
         self.job.on_decoded(receiver, self.cohort.users[rows[~clashed]].tolist(), receipt)
 
     def tick(self) -> None:

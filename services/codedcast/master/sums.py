@@ -59,9 +59,6 @@ class SumJob(Job[SumAttempt]):
     def on_decoded(self, receiver: str, users: list[int], receipt: pb.Receipt) -> None:
         raise NotImplementedError
 
-    def on_checked(self, attempt: SumAttempt) -> None:
-        pass
-
     def report_for(self, receiver: str) -> pb.Report | None:
         """Only the job's own client may see its report."""
         return self.report_so_far() if receiver == self.client else None

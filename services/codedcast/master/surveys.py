@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from codedcast.data.datasets import NEEDS_FUNCTION, check_dataset_name
 from codedcast.data.names import listed
 from codedcast.errors import Error, InputError, JobError, JobTimeoutError
-from codedcast.master.listings import Listing, UnheldError, choose_files
+from codedcast.master.listings import UNHELD, Listing, UnheldError, choose_files
 from codedcast.master.members import Member, Members, Names, describe, identity_of
 from codedcast.master.pool import Pool, Worker
 from codedcast.master.records import Records, failed_status
@@ -248,7 +248,7 @@ class Surveys:
         pending.choosing = True
         listings = [it.listing for it in live if it.listing]
         members = self._members.added(spec.dataset)
-        goes_on = spec.linear.keep_going and not self._may_wait(pending)
+        goes_on = _may_lack_files(spec) and not self._may_wait(pending)
         work = functools.partial(choose_files, spec, listings, members, goes_on=goes_on)
 
         def finish(chosen: Future[Files]) -> None:
@@ -279,7 +279,7 @@ class Surveys:
     def _finish(self, chosen: Future[Files], goes_on: bool, pending: _Pending) -> None:
         spec: pb.Open = pending.opening.header
         pending.choosing = False
-        may_go_on = spec.linear.keep_going and not goes_on
+        may_go_on = _may_lack_files(spec) and not goes_on
         if isinstance(chosen.exception(), UnheldError) and (may_go_on or self._may_wait(pending)):
             return
         filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
@@ -297,9 +297,15 @@ class Surveys:
             self._take_in(pending.client, filled)
 
 
+def _may_lack_files(spec: pb.Open) -> bool:
+    """A job that an earlier master began with all its files needs them all again."""
+    return spec.linear.keep_going and not spec.dataset_digest
+
+
 def _filled(opening: Packet, names: list[str], keys: list[bytes]) -> Packet:
     spec = pb.Open()
     spec.CopyFrom(opening.header)
     spec.file_names[:], spec.dataset_keys[:] = names, keys
-    spec.dataset_digest = content_key("\0".join(names).encode() + b"".join(keys))
+    if UNHELD not in keys:
+        spec.dataset_digest = content_key("\0".join(names).encode() + b"".join(keys))
     return Packet(spec, opening.payload)

@@ -6,8 +6,8 @@ import numpy as np
 
 from codedcast.master.mixes import SumAttempt
 from codedcast.master.prepared import Share
+from codedcast.planning.checks import magnitudes
 from codedcast.wire.arrays import pack_vector
-from codedcast.wire.parts import whole_of
 
 # The client copies all its sums for each preview, so larger ones wait for the verdict.
 _MOST_BYTES = 512 << 20
@@ -30,8 +30,6 @@ class Previews:
             return
         if (fresh := self._ready & ~self._shown & attempt.unfinished).any():
             self._shown |= fresh
-            attempt.served |= fresh
-            attempt.job.on_checked(attempt)
             verdict = attempt.verdict(receiver, 0)
             verdict.preview = True
             verdict.users.CopyFrom(pack_vector(attempt.cohort.users[fresh]))
@@ -40,6 +38,8 @@ class Previews:
             self._finished = finished
             prepared, evidence = attempt.prepared, attempt.evidence
             if (evidence.measurement().vector_bytes or 0) * len(self._ready) <= _MOST_BYTES:
-                unsent = whole_of(np.concatenate([share.transmissions for share in running]))
-                self._ready = ~prepared.overflowing(evidence.peaks)
-                self._ready[prepared.plan.listeners[unsent].indices] = False
+                # A user also waits while another task has one of its files, which may differ there.
+                is_running = np.zeros(prepared.demands.shape[1])
+                is_running[np.concatenate([share.files for share in running])] = 1
+                waits = magnitudes(prepared.demands) @ is_running > 0
+                self._ready = ~(prepared.overflowing(evidence.peaks) | waits)

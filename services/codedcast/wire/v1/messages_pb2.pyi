@@ -63,7 +63,7 @@ class Counts(_message.Message):
     def __init__(self, transmissions: _Optional[int] = ..., retransmissions: _Optional[int] = ..., transmitted_bytes: _Optional[int] = ..., deliveries: _Optional[int] = ..., delivered_bytes: _Optional[int] = ..., evaluations: _Optional[int] = ..., file_bytes: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions", "dataset_digest", "run")
+    __slots__ = ("scheme", "rate", "reason", "alternatives", "servers", "workers", "counts", "seconds", "intermediate_bytes", "padding_bytes", "uncoded_bytes", "shares", "declined", "versions", "dataset_digest")
     class AlternativesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -93,7 +93,6 @@ class Report(_message.Message):
     DECLINED_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     DATASET_DIGEST_FIELD_NUMBER: _ClassVar[int]
-    RUN_FIELD_NUMBER: _ClassVar[int]
     scheme: str
     rate: int
     reason: str
@@ -109,8 +108,7 @@ class Report(_message.Message):
     declined: _containers.RepeatedScalarFieldContainer[str]
     versions: _containers.RepeatedScalarFieldContainer[str]
     dataset_digest: bytes
-    run: int
-    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ..., dataset_digest: _Optional[bytes] = ..., run: _Optional[int] = ...) -> None: ...
+    def __init__(self, scheme: _Optional[str] = ..., rate: _Optional[int] = ..., reason: _Optional[str] = ..., alternatives: _Optional[_Mapping[str, int]] = ..., servers: _Optional[int] = ..., workers: _Optional[int] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., seconds: _Optional[float] = ..., intermediate_bytes: _Optional[int] = ..., padding_bytes: _Optional[int] = ..., uncoded_bytes: _Optional[int] = ..., shares: _Optional[_Mapping[str, WorkerShare]] = ..., declined: _Optional[_Iterable[str]] = ..., versions: _Optional[_Iterable[str]] = ..., dataset_digest: _Optional[bytes] = ...) -> None: ...
 
 class WorkerShare(_message.Message):
     __slots__ = ("evaluations", "transmitted_bytes", "seconds")
@@ -289,12 +287,14 @@ class Query(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Cancel(_message.Message):
-    __slots__ = ("job", "opening")
+    __slots__ = ("job", "opening", "problem")
     JOB_FIELD_NUMBER: _ClassVar[int]
     OPENING_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
     job: str
     opening: bool
-    def __init__(self, job: _Optional[str] = ..., opening: bool = ...) -> None: ...
+    problem: Problem
+    def __init__(self, job: _Optional[str] = ..., opening: bool = ..., problem: _Optional[_Union[Problem, _Mapping]] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ("job", "state", "waiting_for", "problem", "report", "evaluated", "to_evaluate", "function", "failed_users", "listing", "busy_workers", "silent_workers")
@@ -615,7 +615,7 @@ class Recipe(_message.Message):
     def __init__(self, code: _Optional[int] = ..., stripe: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., mixes: _Optional[_Iterable[int]] = ..., stamps: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[Vector, _Mapping]] = ..., weights: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts", "preview", "integral", "reach", "forms", "form_of")
+    __slots__ = ("job", "attempt", "serial", "users", "stamps", "dtype", "shape", "report", "structure", "parts", "preview", "integral", "reach", "forms", "form_of", "digests")
     JOB_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -631,6 +631,7 @@ class Verdict(_message.Message):
     REACH_FIELD_NUMBER: _ClassVar[int]
     FORMS_FIELD_NUMBER: _ClassVar[int]
     FORM_OF_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
     job: str
     attempt: int
     serial: int
@@ -646,7 +647,8 @@ class Verdict(_message.Message):
     reach: Vector
     forms: _containers.RepeatedCompositeFieldContainer[Form]
     form_of: Vector
-    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ..., preview: bool = ..., integral: _Optional[_Union[Vector, _Mapping]] = ..., reach: _Optional[_Union[Vector, _Mapping]] = ..., forms: _Optional[_Iterable[_Union[Form, _Mapping]]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
+    digests: Vector
+    def __init__(self, job: _Optional[str] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., users: _Optional[_Union[Vector, _Mapping]] = ..., stamps: _Optional[_Union[Vector, _Mapping]] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., structure: _Optional[bytes] = ..., parts: _Optional[_Union[Vector, _Mapping]] = ..., preview: bool = ..., integral: _Optional[_Union[Vector, _Mapping]] = ..., reach: _Optional[_Union[Vector, _Mapping]] = ..., forms: _Optional[_Iterable[_Union[Form, _Mapping]]] = ..., form_of: _Optional[_Union[Vector, _Mapping]] = ..., digests: _Optional[_Union[Vector, _Mapping]] = ...) -> None: ...
 
 class Form(_message.Message):
     __slots__ = ("dtype", "structure")
