@@ -188,3 +188,14 @@ def test_a_helper_process_may_grow(cluster):
         return file
 
     assert cluster.submit([[1] * 7], range(7), grow, capacity=7).result(120)[0] == 21
+
+
+@pytest.mark.parametrize("cell", ["word", ["word"]])
+def test_a_large_array_of_objects_is_copied_for_each_call(run, cell):
+    def grow(_file, cells):
+        cells[0] += cells[0]
+        return len(cells[0])
+
+    cells = np.empty(140_000, object)
+    cells.fill(cell)
+    assert run([[1] * 6], range(6), grow, params=cells)[0] == 12 * len(cell)

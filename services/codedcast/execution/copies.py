@@ -80,6 +80,9 @@ class Copier:
         kind = type(value)
         if _is_immutable(value):
             return lambda: value
+        if kind is np.ndarray and value.dtype.hasobject:
+            is_flat = value.dtype == object and all(map(_is_immutable, value.flat))
+            return value.copy if is_flat else functools.partial(copy.deepcopy, value)
         if kind is np.ndarray and value.nbytes >= _LEAST_MAPPED_BYTES:
             self._large.append(value)
             return functools.partial(self._copy_large, len(self._large) - 1)
