@@ -100,10 +100,10 @@ def skip_subfolders(scan, self):
     return found._replace(keys={name: key for name, key in found.keys.items() if "/" not in name})
 
 
-def delete_on_an_empty_mount(note_listing, self, member, before, now, siblings):
-    note_listing(self, member, before, now, siblings)
-    if not now:
-        self._save(dataclasses.replace(member, files=now, in_doubt=now))
+def delete_on_an_empty_mount(note_listing, self, member, folder, names, in_use):
+    note_listing(self, member, folder, names, in_use)
+    if not names:
+        self._save(dataclasses.replace(member, folders={}))
 
 
 def hold_under_any_name(holdings, self):
@@ -224,7 +224,11 @@ BUGS = {
         {"storage.datasets.DatasetSource.scan": skip_subfolders}, ("subfolders", *_TOTAL)
     ),
     "a total forgets a holder that is away": Bug(
-        {"master.surveys.choose_files": lambda choose, spec, live, _: choose(spec, live, ())},
+        {
+            "master.surveys.choose_files": lambda choose, job, live, _, **how: choose(
+                job, live, (), **how
+            )
+        },
         ("changed files", *_TOTAL),
     ),
     "an empty mount deletes its files": Bug(

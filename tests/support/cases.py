@@ -1,6 +1,7 @@
 """Turn a set of features into a caller's arguments, for each of a job's rounds."""
 
 import math
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -217,3 +218,6 @@ def write_folder(folder, files):
             np.save(path, contents)
     for path in old:
         path.unlink()
+    for inner, _, _ in os.walk(folder, topdown=False):  # An empty one looks like a mount point.
+        if inner != str(folder) and not os.listdir(inner):  # noqa: PTH208
+            Path(inner).rmdir()

@@ -25,32 +25,29 @@ def worker(account, name):
 
 
 @pytest.mark.parametrize(
-    ("processes", "remembered"),
+    ("listings", "remembered"),
     [
-        pytest.param([["ab", "a"]], "a", id="deleted while it runs"),
-        pytest.param([["ab", "c"]], "c", id="all replaced while it runs"),
-        pytest.param([["ab"], ["ac"]], "ac", id="deleted while it is away"),
-        pytest.param([["ab", ""]], "ab", id="the mount goes"),
-        pytest.param([["ab"], [""]], "ab", id="it restarts with no mount"),
-        pytest.param([["ab"], ["", "a"]], "a", id="the mount comes late"),
-        pytest.param([["ab"], ["x"], ["x"]], "abx", id="it restarts on another folder, twice"),
-        pytest.param([["ab"], ["x"], ["ab", "a"]], "ax", id="and then on its own again"),
+        pytest.param("1:ab 1:a", "a", id="one is deleted"),
+        pytest.param("1:ab 1:c", "c", id="all are replaced"),
+        pytest.param("1:ab 2:ac", "ac", id="the folder has moved"),
+        pytest.param("1:ab 1:", "ab", id="the folder is empty"),
+        pytest.param("1:ab 2: 1:a", "a", id="the mount comes late"),
+        pytest.param("1:ab 2:x 2:y", "aby", id="the wrong folder is mounted"),
+        pytest.param("1:ab 2:x 1:a", "ax", id="and then its own again"),
     ],
 )
-def test_a_file_is_forgotten_only_when_its_member_has_deleted_it(restart, processes, remembered):
-    for listings in processes:
-        members, before = restart(), frozenset()
-        for listing in map(frozenset, listings):
-            members.note_listing(members.of(worker("lab", "north"), "d"), before, listing, [])
-            before = listing or before
+def test_a_file_is_forgotten_only_when_its_member_has_deleted_it(restart, listings, remembered):
+    for listing in listings.split():
+        members, (folder, names) = restart(), listing.split(":")
+        member = members.of(worker("lab", "north"), "d")
+        members.note_listing(member, folder.encode(), frozenset(names), [])
     assert [member.remembered for member in restart()] == [set(remembered)]
 
 
 def test_workers_of_one_name_with_different_folders_lose_no_file(restart):
     members, north = restart(), worker("lab", "north")
-    for listing, siblings in ("ab", []), ("bc", ["ab"]), ("ab", []):
-        others = map(frozenset, siblings)
-        members.note_listing(members.of(north, "d"), frozenset(), frozenset(listing), others)
+    for folder, names, in_use in (b"1", "ab", []), (b"2", "bc", [b"1"]), (b"1", "ab", []):
+        members.note_listing(members.of(north, "d"), folder, frozenset(names), in_use)
     assert members.of(north, "d").remembered == set("abc")
 
 

@@ -37,6 +37,7 @@ class Listing:
     keys: dict[str, bytes]
     refusals: dict[str, str]
     problem: str
+    folder: bytes
     doubtful_folders: list[str]
 
     @classmethod
@@ -44,7 +45,12 @@ class Listing:
         keys = dict(zip(map(os.fsdecode, files.names), files.keys, strict=True))
         refusals = dict(zip(map(os.fsdecode, files.refused), files.refusals, strict=True))
         return cls(
-            worker, keys, refusals, files.problem, list(map(os.fsdecode, files.doubtful_folders))
+            worker,
+            keys,
+            refusals,
+            files.problem,
+            files.folder,
+            list(map(os.fsdecode, files.doubtful_folders)),
         )
 
     def file_names(self, remembered: frozenset[str]) -> frozenset[str]:

@@ -5,9 +5,10 @@ while it is away, so that a total never shrinks unnoticed.
 """
 
 import dataclasses
+import functools
 import os
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from codedcast.data.names import listed
 from codedcast.errors import InputError
@@ -29,16 +30,15 @@ class Member:
     state: "pb.Member.State" = pb.Member.WAITING
     founder: bool = False
     """Its account is the dataset's own, so other workers of that account need not be added."""
-    files: Names = frozenset()
-    in_doubt: Names = frozenset()
-    """Files that a restarted worker can't make the master forget, as its mount may be wrong."""
+    folders: Mapping[bytes, Names] = field(default_factory=dict)
+    """The files of each folder that it has offered. Usually there is one."""
 
     def __str__(self) -> str:
         return f"{self.account}/{self.name}"
 
-    @property
+    @functools.cached_property
     def remembered(self) -> Names:
-        return self.files | self.in_doubt
+        return frozenset[str]().union(*self.folders.values())
 
 
 def identity_of(worker: Worker) -> tuple[str, str]:
@@ -73,26 +73,21 @@ class Members:
         return self._save(Member(dataset, account, name, pb.Member.ADDED, founder=True))
 
     def note_listing(
-        self, member: Member, before: Names, now: Names, siblings: Iterable[Names]
+        self, member: Member, folder: bytes, names: Names, in_use: Collection[bytes]
     ) -> None:
-        """One of the member's workers has listed its files. `siblings` are its other workers'.
+        """A worker has listed a folder. Those `in_use` are offered by the member's live workers.
 
-        `before` is what the same process listed last. An empty folder deletes nothing, since a
-        mount that has failed looks just like it.
+        An empty folder deletes nothing, since a mount that has failed looks just like it.
         """
-        if not now:
+        if not names or member.folders.get(folder) == names:
             return
-        if before:
-            deleted = before - now
-            files, in_doubt = (member.files - deleted) | now, member.in_doubt - deleted
-        else:
-            # Files were deleted while the worker was away only if this is still the same folder.
-            is_another_folder = member.files.isdisjoint(now)
-            doubtful = [member.files] if is_another_folder else []
-            doubtful += [other ^ now for other in siblings if other]
-            files, in_doubt = now, member.in_doubt.union(*doubtful)
-        if (files, in_doubt) != (member.files, member.in_doubt):
-            self._save(dataclasses.replace(member, files=files, in_doubt=in_doubt))
+        # A folder may look new after a reboot or a move, but it then has some of its old files.
+        others = {
+            other: files
+            for other, files in member.folders.items()
+            if folder in member.folders or other in in_use or files.isdisjoint(names)
+        }
+        self._save(dataclasses.replace(member, folders=others | {folder: names}))
 
     def change(self, change: pb.ChangeMember, waiting: Iterable[Member]) -> None:
         """Add or remove a member. Removing one forgets its files, and keeps its workers out."""
@@ -133,17 +128,14 @@ def describe(member: Member) -> pb.Member:
 
 
 def _pack(member: Member) -> pb.SavedMember:
-    return pb.SavedMember(
-        member=describe(member),
-        founder=member.founder,
-        files=map(os.fsencode, member.files),
-        in_doubt=map(os.fsencode, member.in_doubt),
-    )
+    folders = [
+        pb.DatasetFiles(folder=folder, names=map(os.fsencode, names))
+        for folder, names in member.folders.items()
+    ]
+    return pb.SavedMember(member=describe(member), founder=member.founder, folders=folders)
 
 
 def _unpack(saved: pb.SavedMember) -> Member:
     who = saved.member
-    files, in_doubt = (
-        frozenset(map(os.fsdecode, names)) for names in (saved.files, saved.in_doubt)
-    )
-    return Member(who.dataset, who.account, who.name, who.state, saved.founder, files, in_doubt)
+    folders = {one.folder: frozenset(map(os.fsdecode, one.names)) for one in saved.folders}
+    return Member(who.dataset, who.account, who.name, who.state, saved.founder, folders)

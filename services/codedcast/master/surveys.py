@@ -38,8 +38,6 @@ class _Holder:
     """The serials of the latest survey, and of the latest that the worker has answered."""
     listing: Listing | None = None
     digest: bytes = b""
-    last_names: Names = frozenset()
-    """Those of its latest listing that was not empty."""
 
 
 @dataclass
@@ -108,16 +106,14 @@ class Surveys:
             self._advance_all()
 
     def _note_files(self, dataset: str, holder: _Holder, listing: Listing) -> None:
-        identity = identity_of(holder.worker)
-        siblings = (
-            other.last_names
-            for other in self._holders[dataset].values()
-            if other is not holder and identity_of(other.worker) == identity
-        )
         member = self._members.of(holder.worker, dataset)
+        in_use = {
+            other.listing.folder
+            for other in self._live(dataset)
+            if other.listing and identity_of(other.worker) == identity_of(holder.worker)
+        }
         names = listing.file_names(member.remembered)
-        self._members.note_listing(member, holder.last_names, names, siblings)
-        holder.last_names = names or holder.last_names
+        self._members.note_listing(member, listing.folder, names, in_use)
 
     def on_change(self, sender: str, packet: Packet) -> None:
         """The answer waits until the change has been saved."""
@@ -254,7 +250,7 @@ class Surveys:
         def finish(chosen: Future[Files]) -> None:
             self._run_or_refuse(pending, functools.partial(self._finish, chosen, goes_on))
 
-        if sum(len(member.files) + len(member.in_doubt) for member in members) > _MOST_INLINE_FILES:
+        if sum(len(member.remembered) for member in members) > _MOST_INLINE_FILES:
             self._effects.compute(work, finish)
         else:
             finish(outcome_of(work))

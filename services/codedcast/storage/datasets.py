@@ -6,6 +6,7 @@ leave it too, so they quote neither a file's contents nor the dataset's location
 
 import contextlib
 import os
+import socket
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from codedcast.data.folders import file_value
 from codedcast.errors import InputError, JobError
 from codedcast.storage.stores import Entry, Store, cause_of, locate, open_store, read_copy
 from codedcast.storage.stores.folder import Folder, MountWatch
-from codedcast.wire.blobs import KEY_BYTES
+from codedcast.wire.blobs import KEY_BYTES, content_key
 from codedcast.wire.packet import Buffer
 
 _CHANGED = "it was changed or removed while the job was running"
@@ -36,6 +37,8 @@ class Scan(NamedTuple):
     references: dict[bytes, bytes]
     """By content key, what `read_reference` needs to read the file."""
     size: int
+    folder: bytes = b""
+    """Equal in two scans, even by two processes, if they are surely of the same folder."""
     doubtful_folders: Sequence[str] = ()
     """Those whose mount may have failed, so that their missing files don't count as deleted."""
 
@@ -76,8 +79,10 @@ class DatasetSource:
                 references[key] = msgpack.packb([key, *map(os.fsencode, parts)])
                 if entry.version is not None:
                     self._hashed[entry] = key
-            doubtful = self._mounts.doubtful(store.folders if isinstance(store, Folder) else {})
-            return Scan(keys, refusals, references, size, doubtful)
+            folders = store.folders if isinstance(store, Folder) else {}
+            root = (socket.gethostname(), *folders[""][:2]) if folders else self._location
+            folder = content_key(ascii(root).encode())
+            return Scan(keys, refusals, references, size, folder, self._mounts.doubtful(folders))
 
 
 def _hash(store: Store, entry: Entry) -> bytes | str:

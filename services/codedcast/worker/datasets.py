@@ -132,6 +132,7 @@ def _listing(survey: pb.Survey, state: _State) -> pb.Listing:
         files.keys.extend(scan.keys.values())
         files.refused.extend(map(os.fsencode, scan.refusals))
         files.refusals.extend(scan.refusals.values())
+        files.folder = scan.folder
         files.doubtful_folders.extend(map(os.fsencode, scan.doubtful_folders))
     digest = content_key(files.SerializeToString())
     return pb.Listing(

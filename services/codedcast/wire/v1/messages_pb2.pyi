@@ -390,16 +390,14 @@ class Member(_message.Message):
     def __init__(self, dataset: _Optional[str] = ..., account: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., present: bool = ..., files: _Optional[int] = ..., unheld: _Optional[int] = ...) -> None: ...
 
 class SavedMember(_message.Message):
-    __slots__ = ("member", "founder", "files", "in_doubt")
+    __slots__ = ("member", "founder", "folders")
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     FOUNDER_FIELD_NUMBER: _ClassVar[int]
-    FILES_FIELD_NUMBER: _ClassVar[int]
-    IN_DOUBT_FIELD_NUMBER: _ClassVar[int]
+    FOLDERS_FIELD_NUMBER: _ClassVar[int]
     member: Member
     founder: bool
-    files: _containers.RepeatedScalarFieldContainer[bytes]
-    in_doubt: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, member: _Optional[_Union[Member, _Mapping]] = ..., founder: bool = ..., files: _Optional[_Iterable[bytes]] = ..., in_doubt: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    folders: _containers.RepeatedCompositeFieldContainer[DatasetFiles]
+    def __init__(self, member: _Optional[_Union[Member, _Mapping]] = ..., founder: bool = ..., folders: _Optional[_Iterable[_Union[DatasetFiles, _Mapping]]] = ...) -> None: ...
 
 class ChangeMember(_message.Message):
     __slots__ = ("serial", "dataset", "member", "add")
@@ -814,20 +812,22 @@ class Listing(_message.Message):
     def __init__(self, dataset: _Optional[str] = ..., serial: _Optional[int] = ..., digest: _Optional[bytes] = ..., files: _Optional[_Union[DatasetFiles, _Mapping]] = ...) -> None: ...
 
 class DatasetFiles(_message.Message):
-    __slots__ = ("names", "keys", "refused", "refusals", "problem", "doubtful_folders")
+    __slots__ = ("names", "keys", "refused", "refusals", "problem", "folder", "doubtful_folders")
     NAMES_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     REFUSALS_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_FIELD_NUMBER: _ClassVar[int]
     DOUBTFUL_FOLDERS_FIELD_NUMBER: _ClassVar[int]
     names: _containers.RepeatedScalarFieldContainer[bytes]
     keys: _containers.RepeatedScalarFieldContainer[bytes]
     refused: _containers.RepeatedScalarFieldContainer[bytes]
     refusals: _containers.RepeatedScalarFieldContainer[str]
     problem: str
+    folder: bytes
     doubtful_folders: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, names: _Optional[_Iterable[bytes]] = ..., keys: _Optional[_Iterable[bytes]] = ..., refused: _Optional[_Iterable[bytes]] = ..., refusals: _Optional[_Iterable[str]] = ..., problem: _Optional[str] = ..., doubtful_folders: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    def __init__(self, names: _Optional[_Iterable[bytes]] = ..., keys: _Optional[_Iterable[bytes]] = ..., refused: _Optional[_Iterable[bytes]] = ..., refusals: _Optional[_Iterable[str]] = ..., problem: _Optional[str] = ..., folder: _Optional[bytes] = ..., doubtful_folders: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Drop(_message.Message):
     __slots__ = ("tasks", "jobs", "attempts")
