@@ -62,7 +62,8 @@ class Services(Deployment):
             self.processes.append(process := _Program([self.url, name, self.mailbox], log))
         elif name in SERVICE_USERS:
             shared = ["--shared"] * (name in VICTIMS)
-            process = self.user(name, SERVICE_USERS[name], "--keep", 2, *shared)
+            # After a restart, all the jobs that have waited for it end before any is checked.
+            process = self.user(name, SERVICE_USERS[name], "--keep", JOBS_AT_ONCE, *shared)
         elif name in GATEWAYS:
             process = self.start("gateway", "--memory-gib", 0.004)
         elif name in WORKERS:
