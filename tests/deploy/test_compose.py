@@ -199,10 +199,13 @@ def test_a_worker_at_another_site_joins_over_tls_with_its_own_data(stack, tmp_pa
     cli("doctor", "--broker", plain, status=3)
 
     with (
-        remote.remote_worker(url_file, ca_file, module, "--data", f"scans={far}"),
+        remote.remote_worker(url_file, ca_file, module, "--name=lab", f"--data=scans={far}"),
         codedcast.connect(stack.client_file.read_text()) as cluster,
     ):
         wait_for(lambda: len(cluster.overview().workers) == 2, "the remote worker")
+        states = {member.name: member.state for member in cluster.overview().members}
+        assert (states["stack"], states["lab"]) == ("present", "waiting")
+        stack.compose("exec", "-T", "master", "codedcast", "datasets", "add", "scans", "lab")
         job = cluster.submit({"ana": {"a": 1, "b": 10}}, codedcast.dataset("scans"), "lab:doubled")
         assert job.result(120)["ana"].tolist() == [42, 42]
 

@@ -92,6 +92,8 @@ def test_another_accounts_worker_gets_nothing_until_it_is_added(deployment, urls
         await_members(cluster, north=("present", 1), visitor=("waiting", 0))
         assert count(cluster) == 1
         assert not guest.metric("codedcast_delivered_bytes_total")
+        with pytest.raises(codedcast.InputError, match="'guest/visitor' must first be added"):
+            cluster.submit([{"f1": 1}], DATA, holders.square).result(90)
         assert "waiting" in cli("datasets", "--broker", urls["lab"]).stdout
         cli("datasets", "add", "data", "visitor", "--broker", urls["operator"])
         assert count(cluster) == 2

@@ -278,6 +278,12 @@ class Surveys:
         may_go_on = _may_lack_files(spec) and not goes_on
         if isinstance(chosen.exception(), UnheldError) and (may_go_on or self._may_wait(pending)):
             return
+        waiting = [str(one) for one in self._waiting_members() if one.dataset == spec.dataset]
+        if waiting and isinstance(error := chosen.exception(), InputError) and not spec.resumed:
+            hint = f"{listed(waiting)} must first be added, with `codedcast datasets add`"
+            named = InputError(f"{error} ({hint})")
+            named.file = error.file
+            raise named
         filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
         # A job that an earlier master began must go on with the same files.
         if spec.dataset_digest and not (
