@@ -26,6 +26,7 @@ from codedcast.wire.problems import to_error, to_problem
 _MOST_UPLOADS = 40
 
 Question = pb.Query | pb.Cancel | pb.ChangeMember
+Answer = pb.Status | pb.Overview | pb.MemberChanged
 
 
 class Submit(NamedTuple):
@@ -47,7 +48,7 @@ class Answered(NamedTuple):
     """The end of the `Ask` that had this token."""
 
     token: object
-    answer: pb.Status | pb.Overview | pb.MemberChanged | Error
+    answer: Answer | Error
 
 
 class Updated(NamedTuple):
@@ -107,6 +108,21 @@ class _Pending:
                 function.version = version
 
 
+def _answers(answer: Answer, question: Question) -> bool:
+    match question, answer:
+        case pb.Query(jobs=jobs), pb.Overview():
+            return not jobs
+        case pb.Query(jobs=jobs), pb.Status(job=job):
+            return "".join(jobs) == job
+        case pb.Cancel(job=cancelled, opening=opening), pb.Status(job=job, state=state):
+            live = (pb.Status.WAITING, pb.Status.RUNNING)
+            unheard = (pb.Status.UNKNOWN,) if opening else ()
+            return cancelled == job and state not in live + unheard
+        case pb.ChangeMember(serial=asked), pb.MemberChanged(serial=answered):
+            return asked == answered
+    return False
+
+
 class ClientMachine(Machine):
     """The jobs and the unanswered questions of one `Cluster`."""
 
@@ -128,8 +144,8 @@ class ClientMachine(Machine):
         self.messages = self._receiver.messages | {
             (MASTER, pb.Need): self._on_need,
             (MASTER, pb.Status): self._on_status,
-            (MASTER, pb.Overview): lambda _, packet: self._answer("", packet.header),
-            (MASTER, pb.MemberChanged): self._on_member_changed,
+            (MASTER, pb.Overview): lambda _, packet: self._answer(packet.header),
+            (MASTER, pb.MemberChanged): lambda _, packet: self._answer(packet.header),
             (MASTER, pb.Outputs): self._on_outputs,
             (WORKER, pb.Pieces): self._on_pieces,
         }
@@ -215,7 +231,7 @@ class ClientMachine(Machine):
     def _on_status(self, _: str, packet: Packet) -> None:
         status: pb.Status = packet.header
         self._master_heard = self.effects.now
-        self._answer(status.job, status)
+        self._answer(status)
         pending = self.jobs.get(status.job)
         if pending is None:
             return
@@ -239,29 +255,15 @@ class ClientMachine(Machine):
         elif status.state == pb.Status.DONE:
             self._finish(status.job, status.report)
 
-    def _answer(self, job: str, answer: pb.Status | pb.Overview) -> None:
+    def _answer(self, answer: Answer) -> None:
         for asked in list(self._questions):
             token, question = asked[0]
-            if isinstance(question, pb.Query):
-                answers = "".join(question.jobs) == job
-            elif isinstance(question, pb.ChangeMember):
-                answers = False
-            else:
-                live = (pb.Status.WAITING, pb.Status.RUNNING)
-                unheard = (pb.Status.UNKNOWN,) if question.opening else ()
-                answers = question.job == job and getattr(answer, "state", 0) not in live + unheard
-            if answers:
+            if _answers(answer, question):
                 self._questions.remove(asked)
-                self.effects.emit(Answered(token, answer))
-
-    def _on_member_changed(self, _: str, packet: Packet) -> None:
-        changed: pb.MemberChanged = packet.header
-        for asked in list(self._questions):
-            token, question = asked[0]
-            if isinstance(question, pb.ChangeMember) and question.serial == changed.serial:
-                self._questions.remove(asked)
-                refusal = to_error(changed.problem) if changed.HasField("problem") else None
-                self.effects.emit(Answered(token, refusal or changed))
+                if isinstance(answer, pb.MemberChanged) and answer.HasField("problem"):
+                    self.effects.emit(Answered(token, to_error(answer.problem)))
+                else:
+                    self.effects.emit(Answered(token, answer))
 
     def _on_decoded(self, decoded: Decoded) -> None:
         receipt = decoded.receipt

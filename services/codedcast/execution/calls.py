@@ -84,7 +84,7 @@ class Calls:
         self._progress.begin_call(culprit)
         if self._params is not None:
             arguments += (self._params.copy(),)
-            if self._params_seed:
+            if self._params_seed and not self._on_dataset:
                 seed_generators(_held_generators(arguments[-1]), self._params_seed, stream)
         if self._on_dataset:  # A generator from the client would let it repeat a site's noise.
             seed_generators(_held_generators(arguments[1:]), self._seed + b"params", stream)

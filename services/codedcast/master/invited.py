@@ -12,6 +12,7 @@ from codedcast.fields import Array
 from codedcast.master.attempt import Phase
 from codedcast.master.cohort import Cohort
 from codedcast.master.directory import Directory, Login
+from codedcast.master.disclosure import summary_for_client
 from codedcast.master.evidence import OutputsDifferError
 from codedcast.master.forwarding import Forwarding
 from codedcast.master.invitations import Invitations
@@ -24,9 +25,7 @@ from codedcast.wire import pb
 from codedcast.wire.addresses import USER, escape, label_of, owner_of, role_of
 from codedcast.wire.arrays import unpack_vector
 from codedcast.wire.blobs import content_key
-from codedcast.wire.problems import to_error, to_problem
-
-_FAILURES_LISTED = 10
+from codedcast.wire.problems import to_problem
 
 
 class InvitedJob(SumJob):
@@ -350,7 +349,7 @@ class InvitedJob(SumJob):
         self.progressed = self.effects.now
         if self._unserved:
             return
-        self.announce(*_summary(self._failures, self._names))
+        self.announce(*summary_for_client(self._failures, self._names))
         for gateway in self._gateways.workers if self.begun else ():
             self.effects.send(gateway, pb.Drop(jobs=[self.id]))
         if not self._held:
@@ -394,32 +393,3 @@ class InvitedJob(SumJob):
         if isinstance(error, JobCancelledError | JobTimeoutError) or self._without_workers_since:
             return error
         return JobError("the job has failed, and whoever opened it has the cause")
-
-
-def _summary(failures: dict[int, pb.Problem], names: list[str]) -> tuple[Error | None, list[str]]:
-    """What a job's client is told: its error, and the users who are known to have no result."""
-    told = [
-        (names[user], problem)
-        for user, problem in sorted(failures.items())
-        if problem.disclosure == pb.Problem.ALL
-    ]
-    # Neither their order nor their number may show which private users needed a file that failed.
-    of_files = {
-        problem.text: problem
-        for problem in failures.values()
-        if problem.disclosure == pb.Problem.NOT_WHOSE
-    }
-    unnamed = [of_files[text] for text in sorted(of_files)]
-    problems = [problem for _, problem in told] + unnamed
-    failed = [name for name, _ in told]
-    if not problems:
-        return None, []
-    if len(told) == len(names) and problems[0].WhichOneof("file"):
-        return to_error(problems[0]), failed
-    causes = [f"{name!r}: {problem.text}" for name, problem in told[:_FAILURES_LISTED]]
-    causes += [problem.text for problem in unnamed[:_FAILURES_LISTED]]
-    count = f"{len(told)} of {len(names)} users got no result. " if told else ""
-    bad_input = all(problem.kind == pb.Problem.BAD_INPUT for problem in problems)
-    error = (InputError if bad_input else JobError)(count + "; ".join(causes))
-    error.file = to_error(problems[0]).file
-    return error, failed

@@ -267,6 +267,16 @@ class Surveys:
             f"{listed(known) or 'none'}. {remedy}"
         )
 
+    def _with_waiting_members(self, dataset: str, error: InputError) -> InputError:
+        """The files that a job misses may be those of a worker that has not been added."""
+        waiting = [str(member) for member in self._waiting_members() if member.dataset == dataset]
+        if not waiting:
+            return error
+        hint = f"{listed(waiting)} must first be added, with `codedcast datasets add`"
+        named = InputError(f"{error} ({hint})")
+        named.file = error.file
+        return named
+
     def _may_wait(self, pending: _Pending) -> bool:
         """Whether there is still time for a holder to start, or to reach a new master."""
         longest = self._effects.settings.wait_for_workers(begun=pending.opening.header.resumed)
@@ -278,12 +288,9 @@ class Surveys:
         may_go_on = _may_lack_files(spec) and not goes_on
         if isinstance(chosen.exception(), UnheldError) and (may_go_on or self._may_wait(pending)):
             return
-        waiting = [str(one) for one in self._waiting_members() if one.dataset == spec.dataset]
-        if waiting and isinstance(error := chosen.exception(), InputError) and not spec.resumed:
-            hint = f"{listed(waiting)} must first be added, with `codedcast datasets add`"
-            named = InputError(f"{error} ({hint})")
-            named.file = error.file
-            raise named
+        is_new = not (spec.resumed or spec.dataset_digest)
+        if is_new and isinstance(error := chosen.exception(), InputError):
+            raise self._with_waiting_members(spec.dataset, error)
         filled = None if chosen.exception() else _filled(pending.opening, *chosen.result())
         # A job that an earlier master began must go on with the same files.
         if spec.dataset_digest and not (

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from codedcast.fields import parse_field
 from codedcast.planning.limits import Limits
 from codedcast.planning.planner import make_plan
+from tests.support.oracles import times_in_gf256
 
 EXAMPLE_1 = np.array(
     [
@@ -58,13 +59,7 @@ def growth(plan, weights):
     return (paths[totals > 0] / totals[totals > 0]).max(initial=0)
 
 
-@cache
-def _gf256_product(left, right):
-    product = 0
-    for bit in range(8):
-        product ^= left * (right >> bit & 1)
-        left = left << 1 ^ 0x11D * (left >> 7)
-    return product
+_gf256_product = cache(times_in_gf256)
 
 
 def _paths(plan):
